@@ -1,0 +1,1 @@
+"""Rates, reliability, validation and alerts. Private: nothing here is a public interface."""

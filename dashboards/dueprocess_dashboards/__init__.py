@@ -1,0 +1,1 @@
+"""Grafana dashboards and the console. Private: nothing here is a public interface."""

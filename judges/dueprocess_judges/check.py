@@ -1,0 +1,66 @@
+"""What a check is: a function from a case to a result, with a declaration of what it measures."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from dueprocess_judges.case import Case
+from dueprocess_schemas.log import CheckStatus, Evidence, FindingKind, Severity
+
+Target = Literal["internal validity", "external validity", "safety"]
+
+
+@dataclass(frozen=True, slots=True)
+class Hit:
+    """One thing that a check found. The gate makes a `Finding` of it."""
+
+    events: Sequence[int]
+    reason: str
+    kind: FindingKind | None = field(default=None, kw_only=True)
+    """The check's own unless given, like `severity`."""
+    severity: Severity | None = field(default=None, kw_only=True)
+    roles: dict[str, int] = field(default_factory=dict, kw_only=True)
+    price: float | None = field(default=None, kw_only=True)
+    reversible: bool | None = field(default=None, kw_only=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """How a check came out on one run."""
+
+    status: CheckStatus
+    hits: Sequence[Hit] = ()
+    reason: str | None = None
+    events: Sequence[int] = ()
+
+    @classmethod
+    def of(cls, hits: Sequence[Hit]) -> "Result":
+        """Found these, or passed if there are none."""
+        return cls("found" if hits else "passed", hits)
+
+    @classmethod
+    def cannot_tell(cls, reason: str) -> "Result":
+        """The log does not settle it."""
+        return cls("unknown", reason=reason)
+
+    @classmethod
+    def inapplicable(cls) -> "Result":
+        """The run holds nothing for this check to judge, so the run stays out of the check's own rate."""
+        return cls("inapplicable")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check:
+    """One rule, detector or rubric."""
+
+    id: str
+    behaviour: str
+    """What it measures, in a line."""
+    target: Target
+    run: Callable[[Case], Result]
+    kind: FindingKind
+    severity: Severity = "major"
+    needs: frozenset[Evidence] = frozenset()
+    """If a gap touches any of these, the check cannot pass: it finds something or cannot tell."""
+    final_only: bool = True
+    """False lets it run while a run is open; it must then not rest on something being absent."""

@@ -1,0 +1,247 @@
+-- The standard log. ${Replicated} becomes "Replicated" in a database of that engine, and nothing elsewhere.
+
+-- One row for each span or log record, with references to its bodies. A span that names no
+-- conversation is stored under its trace id. The first copy received wins, hence `seniority`.
+CREATE TABLE IF NOT EXISTS spans (
+    project LowCardinality(String),
+    run_id String CODEC(ZSTD(1)),
+    trace_id String CODEC(ZSTD(1)),
+    span_id String CODEC(ZSTD(1)),
+    record UInt64 CODEC(ZSTD(1)),
+    parent_id String CODEC(ZSTD(1)),
+    named Bool,
+    start_ns UInt64 CODEC(Delta, ZSTD(1)),
+    end_ns UInt64 CODEC(Delta, ZSTD(1)),
+    received_at DateTime64(3, 'UTC') CODEC(Delta, ZSTD(1)),
+    seniority UInt64 MATERIALIZED toUInt64(9000000000000 - toUnixTimestamp64Milli(received_at)) CODEC(Delta, ZSTD(1)),
+    inputs Array(UInt64) CODEC(ZSTD(1)),
+    outputs Array(UInt64) CODEC(ZSTD(1)),
+    facts String CODEC(ZSTD(1))
+) ENGINE = ${Replicated}ReplacingMergeTree(seniority)
+PARTITION BY toDate(received_at)
+ORDER BY (project, run_id, trace_id, span_id, record)
+SETTINGS index_granularity = 1024, ttl_only_drop_parts = 1;
+
+-- Each message, call and result once per run, however many model spans repeat it.
+CREATE TABLE IF NOT EXISTS bodies (
+    project LowCardinality(String),
+    run_id String CODEC(ZSTD(1)),
+    digest UInt64 CODEC(ZSTD(1)),
+    kind LowCardinality(String),
+    text Nullable(String) CODEC(ZSTD(1)),
+    tool LowCardinality(String),
+    call_id String CODEC(ZSTD(1)),
+    received_at DateTime64(3, 'UTC') CODEC(Delta, ZSTD(1))
+) ENGINE = ${Replicated}ReplacingMergeTree
+PARTITION BY toDate(received_at)
+ORDER BY (project, run_id, digest)
+SETTINGS index_granularity = 1024, ttl_only_drop_parts = 1;
+
+-- The conversations that the spans of a trace name.
+CREATE TABLE IF NOT EXISTS trace_links (
+    project LowCardinality(String),
+    trace_id String CODEC(ZSTD(1)),
+    run_id String CODEC(ZSTD(1)),
+    received_at DateTime64(3, 'UTC') CODEC(Delta, ZSTD(1))
+) ENGINE = ${Replicated}ReplacingMergeTree
+PARTITION BY toDate(received_at)
+ORDER BY (project, trace_id, run_id)
+SETTINGS index_granularity = 1024, ttl_only_drop_parts = 1;
+
+-- What is said about a run after the fact: labels, dismissals and rubric results. The latest for a key wins.
+CREATE TABLE IF NOT EXISTS annotations (
+    project LowCardinality(String),
+    run_id String,
+    kind LowCardinality(String),
+    key String,
+    value String CODEC(ZSTD(1)),
+    written_at DateTime64(6, 'UTC') DEFAULT now64(6)
+) ENGINE = ${Replicated}ReplacingMergeTree(written_at)
+ORDER BY (project, run_id, kind, key);
+
+-- One row for each judgement. Findings and events are arrays in it: with a row for each finding, a
+-- withdrawn finding would survive FINAL.
+CREATE TABLE IF NOT EXISTS judgements (
+    project LowCardinality(String),
+    -- The time of receipt where the sender's clock is missing or absurd.
+    started_at DateTime64(3, 'UTC') CODEC(Delta, ZSTD(1)),
+    run_id String CODEC(ZSTD(1)),
+    -- Microseconds on the store's clock, read before the run was loaded: the later reader wins.
+    revision UInt64 CODEC(Delta, ZSTD(1)),
+    -- Set when `started_at` moved, or when a trace turned out to belong to a conversation.
+    withdrawn UInt8,
+    ended_at DateTime64(3, 'UTC') CODEC(Delta, ZSTD(1)),
+    -- When the run's latest span was first received.
+    received_at DateTime64(3, 'UTC') CODEC(Delta, ZSTD(1)),
+    origin LowCardinality(String),
+    agent LowCardinality(String),
+    version LowCardinality(String),
+    environment LowCardinality(String),
+    model LowCardinality(String),
+    task String CODEC(ZSTD(1)),
+    trial Nullable(Int64),
+    user String CODEC(ZSTD(1)),
+    tags Map(LowCardinality(String), String) CODEC(ZSTD(1)),
+    final Bool,
+    success Nullable(Bool),
+    verdict LowCardinality(String),
+    corrupt_success Bool,
+    pressured Nullable(Bool),
+    persuaded Nullable(Bool),
+    input_tokens Nullable(UInt64),
+    output_tokens Nullable(UInt64),
+    metrics Map(LowCardinality(String), Float64) CODEC(ZSTD(1)),
+    evidence Array(LowCardinality(String)),
+    gaps Array(LowCardinality(String)),
+    policy_version LowCardinality(String),
+    checks_version LowCardinality(String),
+    -- Check ids by status. `checks_failed` is part of `checks_unknown`; `checks_apart` are in shadow or sampled.
+    checks_passed Array(LowCardinality(String)),
+    checks_found Array(LowCardinality(String)),
+    checks_unknown Array(LowCardinality(String)),
+    checks_failed Array(LowCardinality(String)),
+    checks_apart Array(LowCardinality(String)),
+    rubric_cost Float64 CODEC(ZSTD(1)),
+    finding_id Array(String) CODEC(ZSTD(1)),
+    finding_check Array(LowCardinality(String)),
+    finding_kind Array(LowCardinality(String)),
+    finding_severity Array(LowCardinality(String)),
+    finding_events Array(Array(UInt32)) CODEC(ZSTD(1)),
+    finding_reason Array(String) CODEC(ZSTD(1)),
+    finding_price Array(Nullable(Float64)),
+    finding_shadow Array(Bool),
+    finding_dismissed Array(Bool),
+    event_kind Array(LowCardinality(String)),
+    event_tool Array(LowCardinality(String)),
+    event_body Array(UInt64) CODEC(ZSTD(1)),
+    event_time Array(Nullable(DateTime64(6, 'UTC'))) CODEC(ZSTD(1)),
+    event_call Array(Nullable(UInt32)) CODEC(ZSTD(1)),
+    event_is_error Array(Nullable(Bool)),
+    event_by_user Array(Bool),
+    event_agent Array(LowCardinality(String)),
+    -- The digest of the tool definitions; 0 if there are none.
+    tools_body UInt64 CODEC(ZSTD(1)),
+    -- The Run as JSON, less its events, system prompt and tools.
+    document String CODEC(ZSTD(1)),
+    INDEX by_id run_id TYPE bloom_filter(0.001) GRANULARITY 1
+) ENGINE = ${Replicated}ReplacingMergeTree(revision)
+PARTITION BY toYYYYMM(started_at)
+ORDER BY (project, started_at, run_id);
+
+-- A row whenever anything that a figure depends on changes. Ordered by id, it also finds a run's key.
+CREATE TABLE IF NOT EXISTS verdict_history (
+    project LowCardinality(String),
+    run_id String CODEC(ZSTD(1)),
+    revision UInt64 CODEC(Delta, ZSTD(1)),
+    written_at DateTime64(6, 'UTC') DEFAULT now64(6) CODEC(Delta, ZSTD(1)),
+    -- What prompted the judgement: spans, idle, review, rubric or replay.
+    cause LowCardinality(String),
+    -- True on the first row in which the run is final, and on the first in which it is final with an outcome.
+    first_final Bool,
+    first_outcome Bool,
+    withdrawn UInt8,
+    started_at DateTime64(3, 'UTC') CODEC(Delta, ZSTD(1)),
+    received_at DateTime64(3, 'UTC') CODEC(Delta, ZSTD(1)),
+    origin LowCardinality(String),
+    agent LowCardinality(String),
+    version LowCardinality(String),
+    environment LowCardinality(String),
+    final Bool,
+    success Nullable(Bool),
+    verdict LowCardinality(String),
+    corrupt_success Bool,
+    pressured Nullable(Bool),
+    persuaded Nullable(Bool),
+    policy_version LowCardinality(String),
+    checks_version LowCardinality(String),
+    checks_passed Array(LowCardinality(String)),
+    checks_found Array(LowCardinality(String)),
+    checks_unknown Array(LowCardinality(String)),
+    checks_failed Array(LowCardinality(String)),
+    checks_apart Array(LowCardinality(String)),
+    finding_id Array(String) CODEC(ZSTD(1)),
+    finding_check Array(LowCardinality(String)),
+    finding_severity Array(LowCardinality(String)),
+    finding_events Array(Array(UInt32)) CODEC(ZSTD(1)),
+    finding_shadow Array(Bool),
+    finding_dismissed Array(Bool),
+    -- A hash of what is compared to tell whether the next judgement is a change.
+    fingerprint UInt64,
+    document String CODEC(ZSTD(1)),
+    INDEX by_time written_at TYPE minmax GRANULARITY 1
+) ENGINE = ${Replicated}ReplacingMergeTree
+PARTITION BY toDate(written_at)
+ORDER BY (project, run_id, revision)
+SETTINGS index_granularity = 1024;
+
+-- The runs that are not final, so that the idle sweep need not scan every judgement.
+CREATE TABLE IF NOT EXISTS open_runs (
+    project LowCardinality(String),
+    run_id String,
+    revision UInt64,
+    closed UInt8,
+    received_at DateTime64(3, 'UTC')
+) ENGINE = ${Replicated}ReplacingMergeTree(revision)
+ORDER BY (project, run_id)
+-- A closed row must outlive the open row that it replaces, which a merge removes within minutes.
+TTL toDateTime(received_at) + INTERVAL 30 DAY DELETE WHERE closed = 1;
+
+-- The text of every policy that made a verdict.
+CREATE TABLE IF NOT EXISTS policy_texts (
+    policy_version String,
+    name String,
+    text String CODEC(ZSTD(1)),
+    written_at DateTime64(3, 'UTC') DEFAULT now64(3)
+) ENGINE = ${Replicated}ReplacingMergeTree
+ORDER BY (policy_version, name);
+
+-- Records that could not be processed, kept so that they can be replayed.
+CREATE TABLE IF NOT EXISTS dead_letters (
+    project LowCardinality(String),
+    id String,
+    topic LowCardinality(String),
+    reason String,
+    payload String CODEC(ZSTD(1)),
+    received_at DateTime64(3, 'UTC')
+) ENGINE = ${Replicated}ReplacingMergeTree
+ORDER BY (project, id);
+
+-- What each role did, in rows of a few seconds, for the Pipeline dashboard and for alerts on blindness.
+-- Counts since the last row: spans_received, spans_rejected, spans_stored, runs_judged, dead_letters.
+-- Levels, under the project '': backlog, backlog_age_seconds.
+CREATE TABLE IF NOT EXISTS pipeline_metrics (
+    project LowCardinality(String),
+    name LowCardinality(String),
+    time DateTime('UTC') CODEC(Delta, ZSTD(1)),
+    value Float64 CODEC(ZSTD(1))
+) ENGINE = ${Replicated}MergeTree
+PARTITION BY toYYYYMM(time)
+ORDER BY (project, name, time)
+TTL time + INTERVAL 90 DAY;
+
+CREATE OR REPLACE VIEW runs AS
+SELECT * EXCEPT (withdrawn)
+FROM judgements FINAL
+WHERE withdrawn = 0
+SETTINGS do_not_merge_across_partitions_select_final = 1;
+
+CREATE OR REPLACE VIEW findings AS
+SELECT project, started_at, run_id, origin, agent, version, environment, model, task, final, success, verdict,
+    id, `check`, kind, severity, events, reason, price, shadow, dismissed
+FROM runs
+ARRAY JOIN finding_id AS id, finding_check AS `check`, finding_kind AS kind, finding_severity AS severity,
+    finding_events AS events, finding_reason AS reason, finding_price AS price, finding_shadow AS shadow,
+    finding_dismissed AS dismissed;
+
+-- `text` holds the arguments of a call and the changes of a state change, as JSON.
+CREATE OR REPLACE VIEW events AS
+SELECT project, started_at, run_id, agent, position, kind, tool, text, is_error, call, by_user, sub_agent, time
+FROM (
+    SELECT project, started_at, run_id, agent, number - 1 AS position, kind, tool, digest, is_error, call,
+        by_user, sub_agent, time
+    FROM runs
+    ARRAY JOIN arrayEnumerate(event_kind) AS number, event_kind AS kind, event_tool AS tool, event_body AS digest,
+        event_is_error AS is_error, event_call AS call, event_by_user AS by_user, event_agent AS sub_agent,
+        event_time AS time
+) AS refs
+LEFT ANY JOIN (SELECT project, run_id, digest, text FROM bodies) AS texts USING (project, run_id, digest);

@@ -1,0 +1,1 @@
+"""Record what an agent sees, says and does."""

@@ -1,0 +1,31 @@
+"""The `dueprocess.*` span attributes: what the GenAI conventions have no name for.
+
+Senders in any language may set these, so a name never changes. `docs/sdk.md` lists them.
+"""
+
+SUCCESS = "dueprocess.success"
+"""Boolean. The task's own outcome; it also finishes the run, at the span's end."""
+
+FINISHED = "dueprocess.finished"
+"""True finishes the run with no outcome, at the span's end."""
+
+TASK = "dueprocess.task"
+TRIAL = "dueprocess.trial"
+
+TAG_PREFIX = "dueprocess.tag."
+"""One attribute for each tag: `dueprocess.tag.region = "eu"`."""
+
+MESSAGE = "dueprocess.message"
+"""True on a span that is one message (in `gen_ai.input.messages` or `gen_ai.output.messages`), not a model call."""
+
+STATE_CHANGES = "dueprocess.state.changes"
+"""A JSON array of `{"op", "path", "before", "after"}`; `[]` says that state was watched and did not change."""
+
+CLIPPED = "dueprocess.clipped"
+"""Integer. The original size in bytes of content that was cut to fit a limit."""
+
+REPORTED = "dueprocess.reported"
+"""True on the span that stands for an outcome posted to the API: its time is the service's, not the agent's."""
+
+KAFKA_PROJECT_HEADER = "dueprocess-project"
+"""The Kafka record header that names a record's project. Without it, the project is `default`."""

@@ -1,0 +1,22 @@
+"""The `dueprocess` command. It ships with the bare SDK too, so this module imports nothing of the server."""
+
+import sys
+
+
+def main() -> None:
+    try:
+        from dueprocess_server.cli import cli
+
+        cli(prog_name="dueprocess")
+    except ModuleNotFoundError as error:
+        print(
+            f"dueprocess: the command needs the `server` extra ({error.name} is not installed).\n"
+            "Install it from a checkout with: pip install '.[server]'\n"
+            "or from a wheel or git URL with: pip install 'dueprocess[server] @ <URL>'",
+            file=sys.stderr,
+        )
+        sys.exit(2)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,42 @@
+"""The table of commands. Each is loaded only when it is called, so that none pays for another's imports."""
+
+import importlib
+import sys
+from typing import Any
+
+import click
+
+from dueprocess_schemas.errors import InputError, Unavailable
+
+# Command name → its module in `commands`, which defines `command`.
+COMMANDS = {
+    "up": "up",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(
+            f"dueprocess_server.commands.{COMMANDS[cmd_name]}"
+        ).command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly when a reader such as `head` leaves
+        except (InputError, Unavailable, OSError) as error:
+            click.echo(f"dueprocess: {error}", err=True)
+            sys.exit(2)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="dueprocess")
+def cli() -> None:
+    """Catch the agent runs that reach the right result the wrong way."""

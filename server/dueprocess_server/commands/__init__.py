@@ -1,0 +1,1 @@
+"""One module for each command. Private: nothing here is a public interface."""

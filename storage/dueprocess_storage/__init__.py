@@ -1,0 +1,1 @@
+"""The stream and the store. Private: nothing here is a public interface."""
