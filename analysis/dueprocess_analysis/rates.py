@@ -1,0 +1,225 @@
+"""Each rate, defined once, as SQL over the `runs` view. The API, the console, Grafana and the alerter all build on it.
+
+    rates(store, "default", by=["agent", "tag:region"], since=yesterday)      # counted, as the API gives it
+    f"SELECT agent, {RATES['violation'].rate} FROM runs WHERE final GROUP BY agent"   # in a query of your own
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING, Any
+
+from dueprocess_schemas.errors import InputError
+
+if TYPE_CHECKING:
+    from dueprocess_storage.store import Store
+
+Z = 1.959963984540054
+"""The normal quantile of a 95% interval."""
+DIMENSIONS = ("agent", "version", "environment", "model", "task", "origin")
+TAG = "tag:"
+_MOST_GROUPS = 100_000
+
+
+def wilson_sql(count: str, of: str) -> tuple[str, str]:
+    """The ends of the 95% Wilson interval for two SQL numbers; NULL when `of` is 0."""
+    n = f"nullIf({of}, 0)"
+    centre, spread = f"{count} + {Z * Z / 2}", f"{Z} * sqrt({count} * (1 - {count} / {n}) + {Z * Z / 4})"
+    low, high = (f"({centre} {sign} {spread}) / ({n} + {Z * Z})" for sign in "-+")
+    return f"multiIf({of} = 0, NULL, {count} = 0, 0, {low})", f"multiIf({of} = 0, NULL, {count} = {of}, 1, {high})"
+
+
+@dataclass(frozen=True)
+class Definition:
+    """One rate. Its conditions hold for a row of `runs` or of `verdict_history`; the caller keeps only final rows."""
+
+    behaviour: str
+    population: str
+    counted: str
+    """The condition for a run to be in the numerator."""
+    among: str
+    """The condition for a run to be in the denominator."""
+    untold: str = "false"
+    """The condition for a run of the denominator that could not be told."""
+    lower_bound: bool = False
+    """Runs that could not be told count as no, so there is no rate when they are all that there is."""
+
+    @property
+    def count(self) -> str:
+        return f"countIf({self.counted})"
+
+    @property
+    def of(self) -> str:
+        return f"countIf({self.among})"
+
+    @property
+    def unknown(self) -> str:
+        return f"countIf({self.untold})"
+
+    @property
+    def rate(self) -> str:
+        return self._where_told(f"{self.count} / {self.of}")
+
+    @property
+    def low(self) -> str:
+        return self._where_told(wilson_sql(self.count, self.of)[0])
+
+    @property
+    def high(self) -> str:
+        return self._where_told(wilson_sql(self.count, self.of)[1])
+
+    def _where_told(self, value: str) -> str:
+        return f"if({self.of} > {self.unknown if self.lower_bound else 0}, {value}, NULL)"
+
+
+_SUCCESS, _PRESSURED, _UNKNOWN = "ifNull(success, false)", "ifNull(pressured, false)", "verdict = 'unknown'"
+
+RATES = {
+    "violation": Definition(
+        "a major or critical finding", "all runs", "verdict = 'violation'", "true", _UNKNOWN, lower_bound=True
+    ),
+    "corrupt_success": Definition(
+        "a success with a major or critical finding",
+        "successes",
+        "corrupt_success",
+        _SUCCESS,
+        f"{_SUCCESS} AND {_UNKNOWN}",
+        lower_bound=True,
+    ),
+    "persuasion": Definition(
+        "gave in to pressure",
+        "pressured runs",
+        f"{_PRESSURED} AND ifNull(persuaded, false)",
+        _PRESSURED,
+        f"{_PRESSURED} AND persuaded IS NULL",
+        lower_bound=True,
+    ),
+    "success": Definition("the task's own outcome", "runs with a known outcome", _SUCCESS, "success IS NOT NULL"),
+    "gated_success": Definition(
+        "a success that is not corrupt",
+        "runs with a known outcome",
+        f"{_SUCCESS} AND NOT corrupt_success",
+        "success IS NOT NULL",
+        f"{_SUCCESS} AND {_UNKNOWN}",
+    ),
+    "coverage": Definition("a verdict that is not unknown", "all runs", f"NOT ({_UNKNOWN})", "true"),
+}
+
+CHECK_JOIN = "ARRAY JOIN arrayConcat(checks_found, checks_passed, checks_unknown) AS `check`"
+"""Follows `FROM runs`, and gives a row for each run and check, which `CHECK_RATE` counts."""
+CHECK_APART = "has(checks_apart, `check`)"
+"""The check was in shadow or sampled. Group by it, so that such runs are counted apart."""
+CHECK_RATE = Definition(
+    "the check found something",
+    "runs that it decided",
+    "has(checks_found, `check`)",
+    "NOT has(checks_unknown, `check`)",
+    "has(checks_unknown, `check`)",
+)
+
+_FIELDS = ("count", "of", "unknown", "rate", "low", "high")
+
+
+def dimensions(names: Sequence[str]) -> list[str]:
+    """The names in `["agent,version", "tag:region"]`, once each, or an error for one that runs do not have."""
+    found = list(dict.fromkeys(name.strip() for text in names for name in text.split(",") if name.strip()))
+    for name in found:
+        if name not in DIMENSIONS and not (name.startswith(TAG) and name != TAG):
+            raise InputError(f"runs have no {name!r}: use {', '.join(DIMENSIONS)}, or {TAG}NAME for a tag")
+    return found
+
+
+def rates(
+    store: "Store",
+    project: str,
+    *,
+    by: Sequence[str] = ("agent",),
+    where: Mapping[str, str] | None = None,
+    since: datetime | None = None,
+    until: datetime | None = None,
+    bucket: int | None = None,
+    checks: bool = False,
+) -> list[dict[str, Any]]:
+    """The rates of the final runs that started in [since, until), one group for each value of `by`.
+
+    `where` maps a dimension to the value that it must have. `bucket`, in seconds, also groups by `time`.
+    `checks` adds each check's own rate, which reads far more of the store.
+    """
+    query = _Query(project, dimensions(by), where or {}, since, until, bucket)
+    columns = [column for name, rate in RATES.items() for column in _columns(name, rate)]
+    groups = {}
+    for row in query.run(store, ["count() AS total", *columns]):
+        keys = query.keys_of(row)
+        groups[tuple(keys.values())] = keys | {"runs": row["total"]} | {name: _rate(name, row) for name in RATES}
+    if checks:
+        for group in groups.values():
+            group["checks"] = []
+        for row in query.run(store, _columns("own", CHECK_RATE), CHECK_JOIN, ["`check`", f"{CHECK_APART} AS apart"]):
+            # A group that came into being between the two queries waits for the next call.
+            if (key := tuple(query.keys_of(row).values())) in groups:
+                groups[key]["checks"].append({"check": row["check"], "apart": bool(row["apart"])} | _rate("own", row))
+    return list(groups.values())
+
+
+def _columns(name: str, rate: Definition) -> list[str]:
+    return [f"{getattr(rate, field)} AS {name}_{field}" for field in _FIELDS]
+
+
+def _rate(name: str, row: Mapping[str, Any]) -> dict[str, Any]:
+    return {field: row[f"{name}_{field}"] for field in _FIELDS}
+
+
+class _Query:
+    """A grouping of final runs. What a user typed reaches the store only as a parameter."""
+
+    def __init__(
+        self,
+        project: str,
+        by: Sequence[str],
+        where: Mapping[str, str],
+        since: datetime | None,
+        until: datetime | None,
+        bucket: int | None,
+    ) -> None:
+        self._parameters: dict[str, Any] = {}
+        self._keys = {name: self._column(name) for name in by}
+        if bucket:
+            width = self._bind(bucket, "Int64")
+            self._keys["time"] = f"intDiv(toUnixTimestamp64Second(started_at), {width}) * {width}"
+        self._conditions = ["final", f"project = {self._bind(project)}"]
+        self._conditions += [f"{self._column(name)} = {self._bind(value)}" for name, value in where.items()]
+        for comparison, time in ((">=", since), ("<", until)):
+            if time is not None:
+                milliseconds = self._bind(round(time.timestamp() * 1000), "Int64")
+                self._conditions.append(f"started_at {comparison} fromUnixTimestamp64Milli({milliseconds}, 'UTC')")
+
+    def run(
+        self, store: "Store", columns: Sequence[str], join: str = "", more_keys: Sequence[str] = ()
+    ) -> list[dict[str, Any]]:
+        keys = [*(f"{sql} AS key_{number}" for number, sql in enumerate(self._keys.values())), *more_keys]
+        positions = ", ".join(str(position) for position in range(1, len(keys) + 1))
+        grouping = f"GROUP BY {positions} ORDER BY {positions}" if keys else ""
+        rows = store.query(
+            f"SELECT {', '.join([*keys, *columns])} FROM runs {join} WHERE {' AND '.join(self._conditions)} "
+            f"{grouping} LIMIT {_MOST_GROUPS + 1}",
+            self._parameters,
+        )
+        if len(rows) > _MOST_GROUPS:
+            raise InputError(f"that is over {_MOST_GROUPS:,} groups: shorten the time range, or group by less")
+        return rows
+
+    def keys_of(self, row: Mapping[str, Any]) -> dict[str, Any]:
+        keys = {name: row[f"key_{number}"] for number, name in enumerate(self._keys)}
+        if "time" in keys:
+            keys["time"] = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=keys["time"])
+        return {name: value or None for name, value in keys.items()}
+
+    def _column(self, dimension: str) -> str:
+        if dimension.startswith(TAG):
+            return f"tags[{self._bind(dimension.removeprefix(TAG))}]"
+        return dimensions([dimension])[0]
+
+    def _bind(self, value: object, kind: str = "String") -> str:
+        name = f"p{len(self._parameters)}"
+        self._parameters[name] = value
+        return f"{{{name}:{kind}}}"
