@@ -1,0 +1,55 @@
+"""The word and phrase lists in `phrases/`, which are all the English that the conversation checks know."""
+
+import tomllib
+from collections.abc import Iterable
+from functools import cache, cached_property
+from importlib.resources import files
+from typing import Any
+
+import re2
+
+_NO_CUES: frozenset[str] = frozenset()
+
+
+@cache
+def _read(name: str) -> dict[str, Any]:
+    return tomllib.loads((files("dueprocess_judges") / "phrases" / f"{name}.toml").read_text(encoding="utf-8"))
+
+
+def word_sets(name: str, table: str) -> dict[str, frozenset[str]]:
+    """A table of `phrases/<name>.toml` whose values are words with spaces between them."""
+    return {key: frozenset(words.split()) for key, words in _read(name)[table].items()}
+
+
+class Cues:
+    """The `[cues]` of a phrase file: named lists of patterns, all sought in one linear pass over a text.
+
+    A pattern matches whole words of lower-case text. `<name>` in it stands for that entry of the file's `[parts]`.
+    """
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def of(self, text: str) -> frozenset[str]:
+        """The names of the cues in this text."""
+        names, patterns = self._compiled
+        found = patterns.Match(f" {text} ".encode(errors="replace"))
+        return frozenset([names[number] for number in found]) if found else _NO_CUES
+
+    @cached_property
+    def _compiled(self) -> tuple[list[str], Any]:
+        options = re2.Options()
+        options.encoding = re2.Options.Encoding.LATIN1
+        options.max_mem = 32 << 20
+        patterns = re2.Set.SearchSet(options)
+        cues = _read(self._name)["cues"]
+        for phrases in cues.values():
+            patterns.Add(self._expand(phrases).encode())
+        patterns.Compile()
+        return list(cues), patterns
+
+    def _expand(self, phrases: Iterable[str]) -> str:
+        pattern = "|".join(phrases)
+        for part, meaning in reversed(_read(self._name).get("parts", {}).items()):
+            pattern = pattern.replace(f"<{part}>", f"(?:{meaning})")
+        return f"(?:^| )(?:{pattern})(?: |$)"
