@@ -24,6 +24,9 @@ STATE_CHANGES = "dueprocess.state.changes"
 CLIPPED = "dueprocess.clipped"
 """Integer. The original size in bytes of content that was cut to fit a limit."""
 
+REPAIRED = "dueprocess.repaired"
+"""True on a span whose invalid UTF-8 or half emoji was replaced by U+FFFD on receipt."""
+
 REPORTED = "dueprocess.reported"
 """True on the span that stands for an outcome posted to the API: its time is the service's, not the agent's."""
 
