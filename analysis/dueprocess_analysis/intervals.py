@@ -1,0 +1,115 @@
+"""The 95% intervals of every figure: Wilson, exact, and one way of resampling tasks that serves for all the rest."""
+
+from collections.abc import Callable
+from math import isfinite, sqrt
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict
+
+from dueprocess_analysis.rates import Z
+
+Floats = NDArray[np.float64]
+Statistic = Callable[[Floats], Floats]
+"""From counts of shape (..., populations, 2), each pair being yes and no, to figures of shape (...)."""
+
+_TAIL = 0.025
+_BLOCKS, _DRAWS = 4, 1000
+_SEED = 0
+
+
+class Figures(BaseModel):
+    """A part of a report. A figure that is not defined is None."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+
+class Interval(Figures):
+    """A 95% interval. An end is None where the data sets no bound."""
+
+    low: float | None = None
+    high: float | None = None
+
+
+class Estimate(Interval):
+    value: float | None = None
+
+
+def wilson(count: int, of: int) -> Interval:
+    """The interval that `rates.wilson_sql` gives."""
+    centre, spread = count + Z * Z / 2, Z * sqrt(count * (1 - count / of) + Z * Z / 4)
+    return Interval(
+        low=(centre - spread) / (of + Z * Z) if count else 0,
+        high=(centre + spread) / (of + Z * Z) if count < of else 1,
+    )
+
+
+def exact(count: int, of: int) -> Interval:
+    """The Clopper-Pearson interval."""
+    from scipy.special import betaincinv
+
+    return Interval(
+        low=betaincinv(count, of - count + 1, _TAIL) if count else 0,
+        high=betaincinv(count + 1, of - count, 1 - _TAIL) if count < of else 1,
+    )
+
+
+def share(counts: Floats, population: int = 0) -> Floats:
+    """The share of yes in one population; the plainest `Statistic`."""
+    yes: Floats = counts[..., population, 0]
+    return yes / (yes + counts[..., population, 1])
+
+
+def ratio_of_shares(counts: Floats) -> Floats:
+    return share(counts, 0) / share(counts, 1)
+
+
+class Resampled:
+    """Many reweightings of independent units, from which any statistic of their counts gets an interval.
+
+    `counts` has the shape (units, populations, 2). A unit is a task, or a run that is no trial of one; `copies`
+    says how many units each row stands for.
+
+    A plain bootstrap cannot imagine a task unlike those seen, so with few tasks or rare events it is far too sure.
+    Each draw here gives the units exponential weights (Rubin's Bayesian bootstrap) and adds one imagined unit of
+    typical size: for the lower end that which lowers the statistic most, for the upper end that which raises it
+    most. For a mean this is Gaffke's bound, and for units of one run it is the Clopper-Pearson interval.
+    """
+
+    def __init__(self, counts: Floats, copies: Floats | None = None) -> None:
+        shape = counts.shape[1:]
+        cells = shape[0] * 2
+        # Equal units share a row, in sorted order: the draws then cost little, and the order of runs cannot matter.
+        rows, row_of = np.unique(counts.reshape(len(counts), cells), axis=0, return_inverse=True)
+        copies = np.bincount(row_of.ravel(), copies, len(rows)).astype(float)
+        self._total = (copies @ rows).reshape(shape)
+
+        sizes = rows.reshape(-1, *shape).sum(axis=2)
+        seen = copies @ sizes
+        typical = np.divide(copies @ sizes**2, seen, out=np.ones(shape[0]), where=seen > 0)
+        imagined = np.diag(np.repeat(typical, 2))
+
+        random = np.random.default_rng(_SEED)
+        weight = random.standard_exponential((_BLOCKS * _DRAWS, 1))
+        drawn = np.vstack([random.standard_gamma(copies, (_DRAWS, len(rows))) @ rows for _ in range(_BLOCKS)])
+        self._draws = (drawn + weight * imagined[:, None, :]).reshape(cells, -1, *shape)
+
+    def estimate(self, statistic: Statistic) -> Estimate:
+        """The statistic with its interval."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            value, draws = float(statistic(self._total)), statistic(self._draws)
+        if np.isnan(value):
+            return Estimate()
+        rank = int(_TAIL * draws.shape[1]) - 1
+        low = np.partition(np.fmin.reduce(draws), rank)[rank]
+        high = -np.partition(-np.fmax.reduce(draws), rank)[rank]
+        return Estimate(value=_finite(value), low=_finite(min(low, value)), high=_finite(max(high, value)))
+
+
+def mean_of(values: Floats) -> Estimate:
+    """The mean of independent values between 0 and 1, such as one for each task."""
+    return Resampled(np.stack([values, 1 - values], axis=-1)[:, None, :]).estimate(share)
+
+
+def _finite(value: float) -> float | None:
+    return float(value) if isfinite(value) else None
