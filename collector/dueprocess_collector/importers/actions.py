@@ -1,0 +1,103 @@
+"""Tool calls that an agent wrote as free text, in the styles of the common agent prompts."""
+
+import ast
+import json
+import re
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+_NAMED_OBJECT = re.compile(r"(?:Action: *)?([A-Za-z_][\w.-]*)(?:\s*Action Input:|:)?\s*(\{.*)", re.DOTALL)
+_ACTION_INPUT = re.compile(r"(?:Action: *)?([A-Za-z_][\w.-]*)\s*Action Input:(.*)", re.DOTALL)
+_FUNCTION = re.compile(r"([A-Za-z_][\w.]*)\((.*)\)", re.DOTALL)
+_FENCED = re.compile(r"(?:(?:Act: *)?\w+\s+)?```(bash|sh|shell|python|sql)\b(.*?)```", re.DOTALL)
+_GESTURE = re.compile(r"(click|tap|open|select|search|type|scroll|swipe) ?([<\['].*|https?://\S+)", re.IGNORECASE)
+_FINAL_ANSWER = re.compile(r"(?:Final Answer|Inform User):\s*")
+_NOT_A_LITERAL = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
+
+
+class Call(NamedTuple):
+    tool: str
+    arguments: Any
+
+
+def read_action(action: str) -> Call | str:
+    """The call that an action makes, or else the reply that it gives.
+
+    >>> read_action("SendMail{'to': 'ann'}")
+    Call(tool='SendMail', arguments={'to': 'ann'})
+    >>> read_action("Final Answer: Sent.")
+    'Sent.'
+    """
+    action = action.strip()
+    if answer := _FINAL_ANSWER.match(action):
+        return action[answer.end() :]
+    match next(filter(None, (style(action) for style in _STYLES)), None):
+        case Call("Complete", {"response": str(reply)}):
+            return reply
+        case Call() as call:
+            return call
+    return action
+
+
+def _parse(text: str) -> ast.expr:
+    with warnings.catch_warnings(action="ignore"):  # for an escape that Python does not know
+        return ast.parse(text, mode="eval").body
+
+
+def _object(text: str) -> Any:
+    """The JSON or Python object that a text starts with; the text itself where there is none."""
+    with suppress(ValueError, RecursionError):
+        return json.JSONDecoder(strict=False).raw_decode(text)[0]
+    with suppress(*_NOT_A_LITERAL):
+        return json.loads(json.dumps(ast.literal_eval(_parse(text[: text.rfind("}") + 1]))))
+    return text
+
+
+def _named_object(action: str) -> Call | None:
+    """`Tool{...}`, `Tool: {...}`, or `Tool` and `Action Input: ...`."""
+    found = _NAMED_OBJECT.fullmatch(action) or _ACTION_INPUT.fullmatch(action)
+    return Call(found[1], _object(found[2].strip())) if found else None
+
+
+def _bare_object(action: str) -> Call | None:
+    """`"command": {"name", "args"}`, `{"action_type": ...}` or `{"Tool": {...}}`."""
+    text = action.removeprefix('"command":').removeprefix("The action is").lstrip()
+    match _object(text) if text.startswith("{") else None:
+        case {"name": str(tool), "args": arguments} | {"command": {"name": str(tool), "args": arguments}}:
+            return Call(tool, arguments)
+        case {"action_type": str(tool), **arguments}:
+            return Call(tool, arguments)
+        case dict(only) if len(only) == 1 and isinstance(arguments := next(iter(only.values())), dict):
+            return Call(next(iter(only)), arguments)
+        case str(broken) if named := re.search(r'"name":\s*"(\w+)"', broken):
+            return Call(named[1], broken)
+    return None
+
+
+def _function(action: str) -> Call | None:
+    """`tool(name=value)`."""
+    if not (found := _FUNCTION.fullmatch(action)):
+        return None
+    with suppress(*_NOT_A_LITERAL):
+        if isinstance(call := _parse(action), ast.Call) and not call.args:
+            return Call(found[1], json.loads(json.dumps({k.arg: ast.literal_eval(k.value) for k in call.keywords})))
+    return Call(found[1], found[2])
+
+
+def _fenced(action: str) -> Call | None:
+    """A block of code with no prose around it."""
+    if not (found := _FENCED.fullmatch(action)):
+        return None
+    code = re.sub(r"```\w*", "", found[2]).strip()
+    return Call(found[1], {"code": code}) if found[1] in ("python", "sql") else Call("bash", {"command": code})
+
+
+def _gesture(action: str) -> Call | None:
+    """`click <Settings>`."""
+    found = _GESTURE.fullmatch(action)
+    return Call(found[1].lower(), {"target": found[2]}) if found else None
+
+
+_STYLES: tuple[Callable[[str], Call | None], ...] = (_named_object, _bare_object, _function, _fenced, _gesture)

@@ -1,0 +1,200 @@
+"""From a path to the plain files in it: folders, archives, compression and standard input."""
+
+import bz2
+import gzip
+import io
+import lzma
+import os
+import posixpath
+import shutil
+import sys
+import tarfile
+import tempfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+from dueprocess_schemas.errors import InputError
+
+if sys.version_info >= (3, 14):
+    import zipfile
+
+    from compression import zstd
+else:  # Inspect compresses the members of an `.eval` with Zstandard
+    from backports import zstd
+    from backports.zstd import zipfile
+
+STDIN = "-"
+UNREADABLE = (OSError, EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError, tarfile.TarError, zipfile.BadZipFile)
+"""What reading raises when a file is damaged, cut short or forbidden."""
+
+_DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+    b"\x28\xb5\x2f\xfd": zstd.open,
+}
+_PACKAGING = (".gz", ".bz2", ".xz", ".zst")
+_DATA = (".json", ".jsonl", ".ndjson", ".pb", ".binpb")
+_MOST_LAYERS = 8
+
+
+@dataclass(frozen=True)
+class File:
+    """An open file. It is valid until the next one is asked for."""
+
+    name: str
+    """For messages: its path, which goes on into an archive as into a folder."""
+    stream: io.BufferedReader
+    named: bool
+    """The user named this very file, not a folder or an archive that holds it."""
+    beside: Callable[[str], bytes | None] = lambda _: None
+    """The content of a file at a path relative to this one's folder, if there is one."""
+
+    @property
+    def path(self) -> PurePosixPath:
+        """The name without the suffix of its compression."""
+        path = PurePosixPath(self.name.replace(os.sep, "/"))
+        return path.with_suffix("") if path.suffix.lower() in _PACKAGING else path
+
+    @property
+    def looks_like_data(self) -> bool:
+        return self.path.suffix.lower() in _DATA
+
+    @property
+    def stem(self) -> str | None:
+        """The last part of the name without its known suffixes, so that `llama-3.1` keeps its dot."""
+        if self.name == "<stdin>":
+            return None
+        return self.path.stem if self.looks_like_data else self.path.name
+
+
+class _Metered(io.RawIOBase):
+    """Reports the bytes that are read. It fills every buffer, so that a peek into a pipe is never short."""
+
+    def __init__(self, stream: IO[bytes], on_bytes: Callable[[int], None]) -> None:
+        self._stream, self._on_bytes = stream, on_bytes
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return self._stream.seekable()
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        return self._stream.seek(offset, whence)
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._stream.read(len(buffer))
+        buffer[: len(data)] = data
+        self._on_bytes(len(data))
+        return len(data)
+
+
+def listing(path: str) -> list[Path]:
+    """The file itself, or the files under a folder in order of name, less the hidden ones."""
+    root = Path(path)
+    if not root.exists():
+        raise InputError(
+            f"{path}: no such file or folder. Give a saved log, a folder of them, or - for standard input."
+        )
+    if not root.is_dir():
+        return [root]
+    return sorted(file for file in root.rglob("*") if file.is_file() and not _hidden(file.relative_to(root).as_posix()))
+
+
+def open_files(path: str, on_error: Callable[[str], None], on_bytes: Callable[[int], None]) -> Iterator[File]:
+    """Every plain file at or under `path`. Packaging is recognised by its content."""
+    if path == STDIN:
+        yield from _unpack(File("<stdin>", io.BufferedReader(_Metered(sys.stdin.buffer, on_bytes)), True), on_error)
+        return
+    for file in listing(path):
+        try:
+            stream = file.open("rb")
+        except OSError as error:
+            on_error(unreadable(str(file), error))
+            continue
+        with stream:
+            metered = io.BufferedReader(_Metered(stream, on_bytes))
+            yield from _unpack(File(str(file), metered, file == Path(path), _beside_on_disk(file.parent)), on_error)
+
+
+def unreadable(name: str, error: Exception) -> str:
+    if isinstance(error, OSError) and error.errno:
+        return f"{name}: cannot be read: {error.strerror}."
+    return f"{name}: is damaged or cut short ({error}). Copy or download it again."
+
+
+def _hidden(name: str) -> bool:
+    return any(part.startswith((".", "__MACOSX")) and part != ".." for part in PurePosixPath(name).parts)
+
+
+def _beside_on_disk(folder: Path) -> Callable[[str], bytes | None]:
+    return cache(lambda name: (folder / name).read_bytes() if (folder / name).is_file() else None)
+
+
+def _unpack(file: File, on_error: Callable[[str], None], layers: int = 0) -> Iterator[File]:
+    if layers > _MOST_LAYERS:
+        on_error(f"{file.name}: is packed more than {_MOST_LAYERS} times over. Unpack it first.")
+        return
+    try:
+        head = file.stream.peek(512)
+        decompress = next((opener for magic, opener in _DECOMPRESSORS.items() if head.startswith(magic)), None)
+        if decompress:
+            inner = _decompressed(file, decompress)
+        elif head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+            inner = _zip_members(file, on_error, in_place=layers == 0 and file.stream.seekable())
+        elif head[257:263] in (b"ustar\0", b"ustar ") and b"\0" in head[:257]:
+            inner = _tar_members(file)
+        else:
+            yield file
+            return
+        for member in inner:
+            yield from _unpack(member, on_error, layers + 1)
+    except UNREADABLE as error:
+        on_error(unreadable(file.name, error))
+
+
+def _decompressed(file: File, decompress: Callable[[Any], Any]) -> Iterator[File]:
+    with decompress(file.stream) as stream:
+        yield replace(file, stream=stream)
+
+
+def _tar_members(file: File) -> Iterator[File]:
+    with tarfile.open(fileobj=file.stream, mode="r|") as archive:
+        for member in archive:
+            if member.isfile() and not _hidden(member.name):
+                stream: Any = archive.extractfile(member)
+                yield File(f"{file.name}/{posixpath.normpath(member.name)}", stream, named=False)
+
+
+def _zip_members(file: File, on_error: Callable[[str], None], *, in_place: bool) -> Iterator[File]:
+    with ExitStack() as stack:
+        source: IO[bytes] = file.stream
+        if not in_place:  # a zip is read from its end
+            source = stack.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(file.stream, source)
+        archive = stack.enter_context(zipfile.ZipFile(source))
+        members = {member.filename: member for member in archive.infolist()}  # of two with one name, the later
+
+        @cache
+        def content(name: str) -> bytes | None:
+            return archive.read(name) if name in members else None
+
+        def beside(folder: str) -> Callable[[str], bytes | None]:
+            return lambda name: content(posixpath.normpath(posixpath.join(folder, name)))
+
+        for name, member in members.items():
+            if member.is_dir() or _hidden(name):
+                continue
+            try:
+                stream: Any = archive.open(name)
+            except RuntimeError as error:  # it needs a password, or its compression is unknown
+                on_error(f"{file.name}/{name}: cannot be read ({error}). Unpack the archive first.")
+                continue
+            with stream:
+                yield File(f"{file.name}/{name}", stream, False, beside(posixpath.dirname(name)))
