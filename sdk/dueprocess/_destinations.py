@@ -1,0 +1,67 @@
+"""Where spans go: an OTLP/HTTP endpoint, or a Kafka topic."""
+
+import importlib.util
+from collections.abc import Sequence
+from typing import Any, Protocol
+from urllib.parse import urlsplit
+
+from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.sdk.trace.export import SpanExportResult
+
+_TIMEOUT = 30
+"""Seconds of retrying before spans are given up: long enough for the service to restart."""
+
+
+class Destination(Protocol):
+    """Belongs to one process: connections do not survive a fork."""
+
+    name: str
+    """For the log, so without credentials."""
+    limit: int
+    """The most bytes of OTLP in one `send`."""
+
+    def send(self, spans: Sequence[ReadableSpan]) -> bool:
+        """Block until the spans are acknowledged or given up, and say which."""
+
+
+def connect(endpoint: str, key: str | None) -> Destination:
+    """Does no I/O. Raises ValueError, with the fix, for an endpoint that could never work."""
+    url = urlsplit(endpoint)
+    if url.scheme == "kafka" and url.netloc:
+        return _Kafka(url.netloc)
+    if url.scheme in ("http", "https") and url.hostname:
+        path = url.path.rstrip("/").removesuffix("/v1/traces") + "/v1/traces"
+        return _Http(url._replace(path=path).geturl(), key)
+    raise ValueError("the endpoint must look like http://host:4318, https://host or kafka://host:9092")
+
+
+class _Http:
+    limit = 32 << 20
+
+    def __init__(self, url: str, key: str | None) -> None:
+        self.name = urlsplit(url).netloc.rpartition("@")[2]
+        headers = {"authorization": f"Bearer {key.strip()}"} if key else {}
+        self._exporter = OTLPSpanExporter(url, headers=headers, timeout=_TIMEOUT)
+
+    def send(self, spans: Sequence[ReadableSpan]) -> bool:
+        return self._exporter.export(spans) is SpanExportResult.SUCCESS
+
+
+class _Kafka:
+    limit = 990_000  # a broker's default is 1 MB, with the record's framing
+
+    def __init__(self, brokers: str) -> None:
+        if importlib.util.find_spec("kafka") is None:
+            raise ValueError("a kafka:// endpoint needs: pip install 'dueprocess[kafka]'")
+        from kafka import KafkaProducer
+
+        self.name = brokers
+        self._connect = lambda: KafkaProducer(bootstrap_servers=brokers.split(","), max_block_ms=_TIMEOUT * 1000)
+        self._producer: Any = None
+
+    def send(self, spans: Sequence[ReadableSpan]) -> bool:
+        self._producer = self._producer or self._connect()
+        self._producer.send("otlp_spans", encode_spans(spans).SerializeToString()).get(timeout=_TIMEOUT)
+        return True

@@ -1,0 +1,168 @@
+"""From a finished span to its destination, on OpenTelemetry's batch processor, with an account of what was lost."""
+
+import contextlib
+import functools
+import math
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
+
+from dueprocess import _mask
+from dueprocess._destinations import connect
+from dueprocess._draft import Draft, clip, size
+from dueprocess._log import Guard, logger
+
+MOST_SPANS = 100_000
+MOST_CHARACTERS = 256 << 20
+_REQUEST_CHARACTERS = 4 << 20
+_SECONDS_BETWEEN_WARNINGS = 10
+
+
+@dataclass(frozen=True)
+class Settings:
+    endpoint: str
+    key: str | None = field(repr=False)
+    agent: str | None
+    version: str | None
+    environment: str | None
+    mask: Callable[[str], str] | None
+
+
+class Pipeline(SpanExporter):
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self._resource = _resource(settings)
+        self._reset()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._reset)
+        self._processor = BatchSpanProcessor(
+            self, max_queue_size=MOST_SPANS, schedule_delay_millis=200, max_export_batch_size=512
+        )
+
+    def _reset(self) -> None:
+        """Start with nothing: after a fork, the parent's spans and connections stay the parent's."""
+        self._destination = connect(self.settings.endpoint, self.settings.key)
+        self._changed = threading.Condition()
+        self._hurrying: threading.Thread | None = None
+        self._queued = self._settled = self._characters = 0
+        self._dropped = self._dropped_at_flush = self._dropped_at_warning = 0
+        self._delivered_at = self._warned_at = -math.inf
+        self._stalled = False
+
+    def add(self, span: ReadableSpan) -> None:
+        """Queue a span, or drop it if the queue is full. Never blocks."""
+        characters = size(span)
+        with self._changed:
+            fits = self._queued - self._settled < MOST_SPANS and self._characters < MOST_CHARACTERS
+            if fits:
+                self._queued += 1
+                self._characters += characters
+                self._processor.on_end(span)
+        if not fits:
+            self._drop(1, "the queue is full")
+
+    def flush(self, *, patience: float, deadline: float = math.inf) -> bool:
+        """Wait for what is queued now, until `deadline` or until nothing was delivered for `patience` seconds."""
+        began = time.monotonic()
+        with self._changed:
+            target = self._queued
+            self._hurry()
+            while self._settled < target:
+                left = min(deadline, max(began, self._delivered_at) + patience) - time.monotonic()
+                if left <= 0:
+                    self._stalled = True
+                    return False
+                self._changed.wait(min(left, threading.TIMEOUT_MAX))
+            complete = self._dropped == self._dropped_at_flush
+            self._dropped_at_flush = self._dropped
+            return complete
+
+    def close(self) -> None:
+        """The last flush, as the process ends. It does not wait again for a service that has just failed one."""
+        self.flush(patience=0.5 if self._stalled else 4)
+        self._warned_at = -math.inf
+        if unsent := self._queued - self._settled:
+            self._drop(unsent, f"{self._destination.name} had not taken them when the process ended")
+        elif self._dropped > self._dropped_at_warning:
+            logger.warning("dueprocess: dropped %d spans in all.", self._dropped)
+
+    def _hurry(self) -> None:
+        """Export now, not at the next tick. The processor's own flush has no time limit, hence the thread."""
+        if self._settled < self._queued and not (self._hurrying and self._hurrying.is_alive()):
+            self._hurrying = threading.Thread(target=self._processor.force_flush, name="dueprocess", daemon=True)
+            with contextlib.suppress(RuntimeError):  # no thread can start once the interpreter is exiting
+                self._hurrying.start()
+
+    def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
+        """Called by the processor with one batch at a time, in the order that the spans ended."""
+        try:
+            for request in self._requests([ready for span in spans if (ready := self._prepare(span))]):
+                self._send(request)
+        finally:
+            characters = sum(map(size, spans))
+            with self._changed:
+                self._settled += len(spans)
+                self._characters -= characters
+                self._changed.notify_all()
+        return SpanExportResult.SUCCESS
+
+    def _prepare(self, span: ReadableSpan) -> ReadableSpan | None:
+        with Guard("prepare a span"):
+            draft = Draft(span)
+            if self.settings.mask:
+                _mask.apply(self.settings.mask, draft)
+            longest = self._destination.limit
+            while not self._fits([ready := draft.finish(self._resource)]):
+                longest //= 2
+                if longest < 100:
+                    raise OverflowError
+                draft.edit(functools.partial(lambda most, _, value: clip(value, most), longest))
+                draft.mark_lost()
+            return ready
+        self._drop(1, "it could not be encoded")
+        return None
+
+    def _fits(self, spans: Sequence[ReadableSpan]) -> bool:
+        limit = self._destination.limit
+        return sum(map(size, spans)) * 8 < limit or encode_spans(spans).ByteSize() <= limit
+
+    def _requests(self, spans: Sequence[ReadableSpan]) -> Iterator[Sequence[ReadableSpan]]:
+        if len(spans) > 1 and (sum(map(size, spans)) > _REQUEST_CHARACTERS or not self._fits(spans)):
+            yield from self._requests(spans[: len(spans) // 2])
+            yield from self._requests(spans[len(spans) // 2 :])
+        elif spans:
+            yield spans
+
+    def _send(self, spans: Sequence[ReadableSpan]) -> None:
+        with Guard(f"send to {self._destination.name}"):
+            if self._destination.send(spans):
+                self._delivered_at, self._stalled = time.monotonic(), False
+                return
+        self._drop(len(spans), f"{self._destination.name} did not take them; check the endpoint and the key")
+
+    def _drop(self, count: int, reason: str) -> None:
+        with self._changed:
+            self._dropped += count
+            if time.monotonic() - self._warned_at < _SECONDS_BETWEEN_WARNINGS:
+                return
+            self._warned_at, self._dropped_at_warning = time.monotonic(), self._dropped
+        logger.warning("dueprocess: dropped %d spans (%d in all): %s.", count, self._dropped, reason)
+
+
+def _resource(settings: Settings) -> Resource:
+    named = {
+        "service.name": settings.agent,
+        "gen_ai.agent.name": settings.agent,
+        "gen_ai.agent.version": settings.version,
+        "deployment.environment.name": settings.environment,
+    }
+    return Resource.create(
+        {key: str(value).encode(errors="replace").decode() for key, value in named.items() if value is not None}
+    )

@@ -1,0 +1,126 @@
+"""A run: one conversation or task attempt."""
+
+import json
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, Literal, Self
+
+from opentelemetry.trace import INVALID_SPAN, Span, get_current_span
+from opentelemetry.util.types import AttributeValue
+
+from dueprocess import _attributes, _scope, _spans
+from dueprocess._log import Guard, warn_once
+from dueprocess._values import changes, describe, to_json, to_text
+
+_ROLES = ("system", "user", "assistant", "reasoning")
+
+
+class Run:
+    """What `dueprocess.run` returns. Its methods work from any thread, inside the `with` block or after it."""
+
+    def __init__(self, id: str, attributes: Mapping[str, AttributeValue]) -> None:
+        self.id = id
+        self._attributes = {**attributes, "gen_ai.conversation.id": id}
+        self._entered: list[_scope.Scope] = []
+        self._span: Span = INVALID_SPAN
+
+    def __enter__(self) -> Self:
+        with Guard("start a run"):
+            # Sharing the host's trace id lets a reader go from a run to the host's own trace.
+            self._span = _spans.start("run", get_current_span(), self._attributes)
+        self._entered.append(_scope.enter(self._attributes, self._span))
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        with Guard("leave a run"):
+            here = _scope.current()
+            scope = here if here in self._entered else self._entered[-1]
+            self._entered.remove(scope)
+            _scope.leave(scope)
+            scope.span.end()
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(self, *error: object) -> None:
+        self.__exit__(*error)
+
+    def message(self, role: Literal["system", "user", "assistant", "reasoning"], text: str) -> None:
+        """Record one message: `run.message("user", "Refund A-1001, please.")`.
+
+        Only agents with no instrumented model client need it.
+        """
+        with Guard("record a message"):
+            if role not in _ROLES:
+                warn_once(f"{role!r} is not a role, so checks may miss its messages. Use one of: {', '.join(_ROLES)}.")
+            part = {"type": "reasoning" if role == "reasoning" else "text", "content": to_text(text)}
+            by_agent = role in ("assistant", "reasoning")
+            message = {"role": "assistant" if by_agent else role, "parts": [part]}
+            key = "gen_ai.output.messages" if by_agent else "gen_ai.input.messages"
+            self._start(f"message {role}", {_attributes.MESSAGE: True, key: to_json([message])}).end()
+
+    @contextmanager
+    def watch(self, snapshot: Callable[[], Any]) -> Iterator[None]:
+        """Record how the block changes the state that `snapshot()` returns, also if the block raises.
+
+            with run.watch(lambda: database.orders):
+                agent.act()
+
+        The state is copied, so `snapshot` may return the live object. If it raises, no change is recorded.
+        """
+        span = None
+        with Guard("take a snapshot"):
+            before = to_json(snapshot())
+            span = self._start("watch", {})
+        try:
+            yield
+        finally:
+            if span is not None:
+                with Guard("take a snapshot"):
+                    after = to_json(snapshot())
+                    found = [] if after == before else list(changes(json.loads(before), json.loads(after)))
+                    span.set_attribute(_attributes.STATE_CHANGES, to_json(found))
+                span.end()
+
+    def finish(self, success: bool | None = None) -> None:
+        """Say that the run is over, and whether its task succeeded if that is known.
+
+        Without this, a run is final once it has been idle for the service's timeout.
+        """
+        with Guard("finish a run"):
+            outcome = {_attributes.FINISHED: True} if success is None else {_attributes.SUCCESS: bool(success)}
+            self._start("finish", outcome).end()
+
+    def _start(self, name: str, attributes: Mapping[str, AttributeValue]) -> Span:
+        return _spans.start(name, self._span, {**self._attributes, **attributes})
+
+
+def run(
+    id: str | None = None,
+    *,
+    task: str | None = None,
+    user: str | None = None,
+    tags: Mapping[str, object] | None = None,
+    trial: int | None = None,
+) -> Run:
+    """Gather all that happens in a `with` block into one run.
+
+        with dueprocess.run("conv-42", task="refund") as run:
+            ...
+
+    Leaving the block does not finish the run: a later request, in any process, may enter the same id again.
+    Without an id, the run gets a new one, in `run.id`.
+    """
+    attributes: dict[str, AttributeValue] = {}
+    with Guard("read a run's details"):
+        if task is not None:
+            attributes[_attributes.TASK] = describe(task)
+        if user is not None:
+            attributes["user.id"] = describe(user)
+        if trial is not None:
+            attributes[_attributes.TRIAL] = trial if isinstance(trial, int) else describe(trial)
+        for name, value in (tags or {}).items():
+            text = to_json(value) if isinstance(value, bool) else describe(value)
+            attributes[f"{_attributes.TAG_PREFIX}{name}"] = text
+    return Run(uuid.uuid4().hex if id is None or id == "" else describe(id), attributes)

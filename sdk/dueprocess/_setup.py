@@ -1,0 +1,97 @@
+"""Switching recording on, and waiting for what was recorded."""
+
+import atexit
+import functools
+import math
+import multiprocessing.util
+import os
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from dueprocess import _scope, _spans
+from dueprocess._log import Guard, warn_once
+
+if TYPE_CHECKING:
+    from dueprocess._pipeline import Pipeline
+
+_DEFAULT_ENDPOINT = "http://127.0.0.1:4318"
+
+_pipelines: "list[Pipeline]" = []
+"""The last is in use; earlier ones may still hold spans."""
+
+
+def instrument(
+    agent: str | None = None,
+    *,
+    version: str | None = None,
+    environment: str | None = None,
+    endpoint: str | None = None,
+    key: str | None = None,
+    mask: Callable[[str], str] | None = None,
+) -> None:
+    """Start recording this process's model calls, tool calls and runs.
+
+        dueprocess.instrument(agent="support", version="1.4")
+
+    `endpoint` (or DUEPROCESS_ENDPOINT) is the service's URL, or `kafka://host:9092`. `key` (or DUEPROCESS_KEY) is
+    sent as a bearer token. `mask` rewrites each text before it leaves the process, on a background thread.
+
+    It does not wait for the service and does not raise. Calling it again changes only the options that are given.
+    """
+    with Guard("start recording"):
+        # Protobuf takes longer to import than all the rest, and a process that records nothing should not pay for it.
+        from dueprocess._pipeline import Pipeline, Settings
+
+        if _pipelines:
+            settings = _pipelines[-1].settings
+        else:
+            default = os.environ.get("DUEPROCESS_ENDPOINT") or _DEFAULT_ENDPOINT
+            settings = Settings(default, os.environ.get("DUEPROCESS_KEY"), None, None, None, None)
+        options: dict[str, Any] = dict(  # noqa: C408
+            agent=agent, version=version, environment=environment, endpoint=endpoint or None, key=key, mask=mask
+        )
+        settings = replace(settings, **{name: value for name, value in options.items() if value is not None})
+        if not _pipelines or settings != _pipelines[-1].settings:
+            try:
+                _pipelines.append(Pipeline(settings))
+            except ValueError as error:
+                warn_once(f"instrument() had no effect: {error}.")
+                return
+        _spans.outlet.send = _pipelines[-1].add
+        _flush_at_exit()
+        _scope.follow_threads()
+
+
+def flush(timeout: float | None = None) -> bool:
+    """Wait until all that was recorded has been acknowledged, and return whether it was.
+
+    False means that something was dropped since the last flush, or is still waiting, or that `instrument` was never
+    called. With no `timeout` in seconds, it gives up once nothing has been delivered for 5 seconds.
+    A process that exits normally flushes by itself.
+    """
+    with Guard("flush"):
+        patience, deadline = (5, math.inf) if timeout is None else (timeout, time.monotonic() + timeout)
+        delivered = [pipeline.flush(patience=patience, deadline=deadline) for pipeline in _pipelines]
+        return bool(delivered) and all(delivered)
+    return False
+
+
+@functools.cache
+def _flush_at_exit() -> None:
+    def in_worker(_: object) -> None:
+        multiprocessing.util.Finalize(None, _close, exitpriority=0)
+
+    # Workers of `multiprocessing` end with os._exit, which skips atexit.
+    multiprocessing.util.register_after_fork(_spans.outlet, in_worker)
+    if multiprocessing.parent_process():
+        in_worker(None)
+    else:
+        atexit.register(_close)
+
+
+def _close() -> None:
+    with Guard("flush"):
+        for pipeline in _pipelines:
+            pipeline.close()
