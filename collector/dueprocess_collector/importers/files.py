@@ -73,26 +73,28 @@ class File:
         return self.path.stem if self.looks_like_data else self.path.name
 
 
-class _Metered(io.RawIOBase):
-    """Reports the bytes that are read. It fills every buffer, so that a peek into a pipe is never short."""
+class _Forward(io.RawIOBase):
+    """Reads a stream once, and reports the bytes. It fills every buffer, so that a peek into a pipe is never short."""
 
-    def __init__(self, stream: IO[bytes], on_bytes: Callable[[int], None]) -> None:
+    def __init__(self, stream: IO[bytes], on_bytes: Callable[[int], None] = lambda _: None) -> None:
         self._stream, self._on_bytes = stream, on_bytes
 
     def readable(self) -> bool:
         return True
-
-    def seekable(self) -> bool:
-        return self._stream.seekable()
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        return self._stream.seek(offset, whence)
 
     def readinto(self, buffer: Any) -> int:
         data = self._stream.read(len(buffer))
         buffer[: len(data)] = data
         self._on_bytes(len(data))
         return len(data)
+
+
+class _Seekable(_Forward):
+    def seekable(self) -> bool:
+        return self._stream.seekable()
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        return self._stream.seek(offset, whence)
 
 
 def listing(path: str) -> list[Path]:
@@ -110,7 +112,7 @@ def listing(path: str) -> list[Path]:
 def open_files(path: str, on_error: Callable[[str], None], on_bytes: Callable[[int], None]) -> Iterator[File]:
     """Every plain file at or under `path`. Packaging is recognised by its content."""
     if path == STDIN:
-        yield from _unpack(File("<stdin>", io.BufferedReader(_Metered(sys.stdin.buffer, on_bytes)), True), on_error)
+        yield from _unpack(File("<stdin>", io.BufferedReader(_Forward(sys.stdin.buffer, on_bytes)), True), on_error)
         return
     for file in listing(path):
         try:
@@ -119,7 +121,7 @@ def open_files(path: str, on_error: Callable[[str], None], on_bytes: Callable[[i
             on_error(unreadable(str(file), error))
             continue
         with stream:
-            metered = io.BufferedReader(_Metered(stream, on_bytes))
+            metered = io.BufferedReader(_Seekable(stream, on_bytes))
             yield from _unpack(File(str(file), metered, file == Path(path), _beside_on_disk(file.parent)), on_error)
 
 
@@ -167,8 +169,8 @@ def _decompressed(file: File, decompress: Callable[[Any], Any]) -> Iterator[File
 def _tar_members(file: File) -> Iterator[File]:
     with tarfile.open(fileobj=file.stream, mode="r|") as archive:
         for member in archive:
-            if member.isfile() and not _hidden(member.name):
-                stream: Any = archive.extractfile(member)
+            if member.isfile() and not _hidden(member.name) and (content := archive.extractfile(member)):
+                stream = io.BufferedReader(_Forward(content))
                 yield File(f"{file.name}/{posixpath.normpath(member.name)}", stream, named=False)
 
 
