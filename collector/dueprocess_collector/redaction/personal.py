@@ -1,0 +1,92 @@
+"""Card numbers, email addresses and phone numbers."""
+
+import re
+from collections.abc import Iterator
+
+from dueprocess_collector.redaction.detector import START, Detector, Found
+
+_GAP = "[ \u00a0\u2009\u202f\u2010-\u2013-]"
+
+# An IBAN is matched first so that its digits are passed over. A number within an id or a decimal is not a card.
+_DIGIT_RUN = re.compile(
+    r"\b[A-Z]{2}\d\d(?: [A-Z0-9]{4}\b){2,7}"
+    r"|(?:(?<![\w+])(?<!\d\.)(?<!\w-)|(?<=\\[nrt]))"
+    rf"(?P<run>\d{{4}}(?:\.\d{{4}}){{3}}|\d++(?:{_GAP}{{1,3}}\d++)*+)(?P<joined>-?\w|\.0*+[1-9])?",
+    re.ASCII,
+)
+_DIGITS = re.compile(r"[0-9]+")
+_PRINTED_GROUPS = [(4, 4, 4, 4, 3), (4, 4, 4, 4), (4, 6, 5), (4, 6, 4), (4, 4, 4, 3), (4, 4, 4, 2)]
+_ISSUED = re.compile(
+    r"4\d{12}(?:\d{3}){0,2}"  # Visa
+    r"|(?:5[0-8]|2[2-7])\d{14}"  # Mastercard, Maestro, Mir
+    r"|3[47]\d{13}"  # American Express
+    r"|3[0689]\d{12}(?:\d\d)?"  # Diners Club
+    r"|(?:35|6\d)\d{14}(?:\d{3})?"  # JCB, Discover, UnionPay, RuPay
+)
+
+
+def _is_card(digits: str) -> bool:
+    if not _ISSUED.fullmatch(digits):
+        return False
+    doubled = (sum(divmod(int(digit) * 2, 10)) for digit in digits[-2::-2])
+    return (sum(map(int, digits[::-2])) + sum(doubled)) % 10 == 0
+
+
+def _cards(text: str) -> Iterator[Found]:
+    for match in _DIGIT_RUN.finditer(text):
+        if len(match["run"] or "") < 13:
+            continue
+        groups = list(_DIGITS.finditer(text, *match.span("run")))
+        if match["joined"]:
+            if match["joined"].startswith("-"):
+                continue
+            groups.pop()
+        sizes = tuple(len(group[0]) for group in groups)
+        for first in range(len(groups)):
+            # A whole run may be spaced in any way. Among other numbers, such as its expiry, a card is as printed.
+            counts = [len(shape) for shape in _PRINTED_GROUPS if sizes[first : first + len(shape)] == shape]
+            for count in [*([len(groups)] if first == 0 else []), *counts, 1]:
+                if _is_card(digits := "".join(group[0] for group in groups[first : first + count])):
+                    yield groups[first].start(), groups[first + count - 1].end(), digits
+                    break
+
+
+_EMAIL = re.compile(r"(?:\\[nrt])?+(?<![^\W_](?<!\\[nrt]))(\w[\w.%+-]{0,63}+@(?:[\w-]{1,63}+\.){1,8}[^\W\d_]{2,24})")
+
+
+def _emails(text: str) -> Iterator[Found]:
+    for match in _EMAIL.finditer(text):
+        yield *match.span(1), match[1].lower()
+
+
+_PHONE_FORMS = (
+    r"\+[1-9](?:[ .()-]{0,2}\d){7,14}"  # international
+    r"|(?:1[ .-])?(?:\(\d{3}\) ?|\d{3}[ .-])\d{3}[ .-]\d{4}"  # North American
+    r"|\(?0[1-9]\d{0,3}\)? \d{3,4} ?\d{3,4}|0[1-9](?:[ .]\d\d){4}"  # national, with a trunk prefix
+)
+_PHONE_NAME = r"(?i:phone|mobile|tel)(?i:[ _]?number)?(?: is)?[\\\"':= ]+"
+_PHONE = re.compile(rf"{START}(?<!\d[ .])({_PHONE_FORMS})(?!\w|[.-]\d)|{_PHONE_NAME}(\d{{7,15}})\b", re.ASCII)
+
+
+def phone_spelling(number: str) -> str:
+    """Its digits, without the North American prefix, which people leave out."""
+    digits = "".join(_DIGITS.findall(number))
+    return digits.removeprefix("1") if len(digits) == 11 else digits
+
+
+def is_phone(name: str, value: str) -> bool:
+    """Whether `value` is a phone number in bare digits, which only the name of its field can show."""
+    return value.isdigit() and 7 <= len(value) <= 15 and any(word in name.lower() for word in ("phone", "mobile"))
+
+
+def _phones(text: str) -> Iterator[Found]:
+    for match in _PHONE.finditer(text):
+        group = 1 if match[1] else 2
+        yield *match.span(group), phone_spelling(match[group])
+
+
+CARDS = Detector("card", rf"[2-6](?:(?:{_GAP}{{1,3}}|\.)?\d){{12}}", _cards)
+ON_REQUEST = {
+    "email": Detector("email", r"@[^\s@]+\.", _emails),
+    "phone": Detector("phone", rf"{_PHONE_FORMS}|{_PHONE_NAME}\d", _phones),
+}
