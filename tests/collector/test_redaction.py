@@ -72,6 +72,7 @@ def test_value_is_replaced_by_one_token_at_every_depth_of_json(text, expected):
         "DE89 4111 1111 1111 1111 00 and GB29NWBK4111111111111111",
         "task-management-system-overview and sk-learn-for-complete-beginners",
         "password = getpass()\napi_key=os.environ['KEY']\nlogin(password=password)\ndef f(password: str): ...",
+        "Reset your password: https://shop.test/reset/42",
         "PASSWORD=${PASSWORD} PWD=/home/ann",
         "Your password is incorrect. Forgot your password: click the link. The bearer receives it.",
         '{"password": {"type": "string"}, "max_tokens": 5, "token": "ETH", "secret": false, "api_key": ""}',

@@ -56,7 +56,11 @@ def _scope_requests(shape: Shape, request: Any, max_bytes: int) -> Iterator[byte
             # A huge resource gets as many bytes of spans as it takes itself, lest its copies multiply the request.
             for items in _groups(_sized(getattr(scope, shape.items), _FRAMING), max(max_bytes - header, header)):
                 scopes_part = [{"scope": scope.scope, "schema_url": scope.schema_url, shape.items: items}]
-                part = {"resource": resource.resource, "schema_url": resource.schema_url, shape.scopes: scopes_part}
+                part: Any = {
+                    "resource": resource.resource,
+                    "schema_url": resource.schema_url,
+                    shape.scopes: scopes_part,
+                }
                 yield shape.request(**{shape.resources: [part]}).SerializeToString()
 
 

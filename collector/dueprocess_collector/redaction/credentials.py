@@ -59,9 +59,11 @@ _ASSIGNMENT = re.compile(
     r"|(?!\[[a-z]++:)(?P<bare>[^\s\"'`\\,;&\]]++))",
     re.ASCII,
 )
-_PLACEHOLDER = re.compile(r"\$\{.*|\$\(.*|\$[A-Z_]+|\{.*|<.*>|[*•x.|>-]*|(?i:null|none|nil|true|false|undefined)")
+_NO_SECRET = re.compile(
+    r"https?://.*|\$\{.*|\$\(.*|\$[A-Z_]+|\{.*|<.*>|[*•x.|>-]*|(?i:null|none|nil|true|false|undefined)"
+)
 _CODE = re.compile(r"[A-Za-z_][\w.]*+[(\[].*|[A-Za-z_]++(?:\.[A-Za-z_]++)++|str|string|String|[\[(].*")
-_MORE_WORDS = re.compile(r",? [a-z]++(?![\w:=])")
+_MORE_WORDS = re.compile(r",? (?:I|[a-z]++)(?![\w:=])")
 _PUNCTUATION = ".,;:?)}"
 
 
@@ -72,7 +74,7 @@ def is_secret_name(name: str) -> bool:
 
 def is_secret(name: str, value: str) -> bool:
     """Whether `value`, as the whole of a field or variable called `name`, is a secret."""
-    if not is_secret_name(name) or _PLACEHOLDER.fullmatch(value) or value.startswith(("Bearer ", "Basic ", "-----")):
+    if not is_secret_name(name) or _NO_SECRET.fullmatch(value) or value.startswith(("Bearer ", "Basic ", "-----")):
         return False
     if name.lower().endswith("pwd") and value.startswith("/"):
         return False
@@ -100,7 +102,7 @@ def _in_context(text: str) -> Iterator[Found]:
         place = str(match.lastgroup)
         value = match[place].rstrip(_PUNCTUATION) if place in ("bearer", "header", "said") else match[place]
         is_prose = place in ("bearer", "said") and len(value) < 24 and not _looks_random(value)
-        if not (is_prose or _PLACEHOLDER.fullmatch(value)):
+        if not (is_prose or _NO_SECRET.fullmatch(value)):
             yield match.start(place), match.start(place) + len(value), value
 
 

@@ -45,7 +45,7 @@ def _cards(text: str) -> Iterator[Found]:
         for first in range(len(groups)):
             # A whole run may be spaced in any way. Among other numbers, such as its expiry, a card is as printed.
             counts = [len(shape) for shape in _PRINTED_GROUPS if sizes[first : first + len(shape)] == shape]
-            for count in [*([len(groups)] if first == 0 else []), *counts, 1]:
+            for count in [*([len(groups)] if first == 0 else []), *counts, *([1] if sizes[first] >= 13 else [])]:
                 if _is_card(digits := "".join(group[0] for group in groups[first : first + count])):
                     yield groups[first].start(), groups[first + count - 1].end(), digits
                     break
