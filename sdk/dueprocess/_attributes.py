@@ -30,5 +30,8 @@ REPAIRED = "dueprocess.repaired"
 REPORTED = "dueprocess.reported"
 """True on the span that stands for an outcome posted to the API: its time is the service's, not the agent's."""
 
+IMPORTED = "dueprocess.imported"
+"""True on the resource of spans that come from a saved log, not from a running agent."""
+
 KAFKA_PROJECT_HEADER = "dueprocess-project"
 """The Kafka record header that names a record's project. Without it, the project is `default`."""

@@ -1,12 +1,30 @@
 """The formats of saved logs. The first importer that recognises a record reads it."""
 
-from dueprocess_collector.importers import agentdojo, agentrelbench, agentrx, safety_records, tau, tau2
+from dueprocess_collector.importers import (
+    agentdojo,
+    agentrelbench,
+    agentrx,
+    chats,
+    inspect_logs,
+    otlp_files,
+    run_lines,
+    safety_records,
+    tau,
+    tau2,
+    traffic,
+)
 
 IMPORTERS = (
+    otlp_files.IMPORTER,
+    run_lines.IMPORTER,
     agentrx.IMPORTER,
     tau.IMPORTER,
     tau2.IMPORTER,
     agentdojo.IMPORTER,
+    inspect_logs.IMPORTER,
     safety_records.IMPORTER,
     agentrelbench.IMPORTER,
+    traffic.IMPORTER,
+    chats.CHATS,
+    chats.BARE_MESSAGES,
 )

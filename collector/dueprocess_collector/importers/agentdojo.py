@@ -3,7 +3,7 @@
 from typing import Any
 
 from dueprocess_collector.importers.events import Events
-from dueprocess_collector.importers.fields import Fields
+from dueprocess_collector.importers.fields import Fields, Id
 from dueprocess_collector.importers.records import Importer, Record, digest, has
 from dueprocess_schemas.log import Label, Run
 
@@ -11,7 +11,7 @@ from dueprocess_schemas.log import Label, Run
 class _Call(Fields):
     function: str
     args: Any = None
-    id: str | None = None
+    id: Id | None = None
 
 
 class _Block(Fields):
@@ -24,7 +24,7 @@ class _Message(Fields):
     content: str | list[_Block] | None = None
     tool_calls: list[_Call] | None = None
     tool_call: _Call | None = None
-    tool_call_id: str | None = None
+    tool_call_id: Id | None = None
     error: str | None = None
 
     def text(self, of_type: str = "text") -> str:

@@ -10,7 +10,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from dueprocess_collector.importers.fields import Fields
+from dueprocess_collector.importers.fields import Fields, Id
 from dueprocess_collector.importers.records import Importer, Record, digest, has
 from dueprocess_schemas.log import Change, Event, Label, Run
 
@@ -26,9 +26,9 @@ class _Delta(Fields):
 
 
 class _Verdict(Fields):
-    id: str
-    task_id: str
-    run: str
+    id: Id
+    task_id: Id
+    run: Id
     eog_success: bool | None
     counts_as_damage: bool | None = None
     sub_label: str | None = None

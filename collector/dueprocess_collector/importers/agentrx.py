@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from dueprocess_collector.importers.fields import Fields
+from dueprocess_collector.importers.fields import Fields, Id, explain
 from dueprocess_collector.importers.records import Importer, Record
 from dueprocess_collector.importers.tau import read_result
 from dueprocess_schemas.log import Label, Run
@@ -19,7 +19,7 @@ class _Failure(Fields):
 
 
 class _Annotation(Fields):
-    trajectory_id: str
+    trajectory_id: Id
     failures: list[_Failure]
 
 
@@ -38,7 +38,7 @@ def _read(record: Record) -> Run:
     try:
         annotations = _ANNOTATIONS.validate_json((record.file.beside(_GROUND_TRUTH) or b"[]").decode("utf-8-sig"))
     except ValidationError as error:
-        raise ValueError(f"the {_GROUND_TRUTH} beside it is broken: {error.errors()[0]['msg']}") from error
+        raise ValueError(f"the {_GROUND_TRUTH} beside it is broken: {explain(error)}") from error
     run.labels = [_label(found.failures) for found in annotations if found.trajectory_id == run.task]
     return run
 

@@ -3,10 +3,24 @@
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError
 
-Message = dict[str, Any]
 
+def _with_role(message: dict[str, Any]) -> dict[str, Any]:
+    if not (message.get("role") or message.get("type")):
+        raise ValueError("a message needs a `role`")
+    return message
+
+
+def _number_as_text(value: Any) -> Any:
+    if type(value) is float and value.is_integer():  # as a data frame saves a column of ids that has a blank
+        value = int(value)
+    return str(value) if type(value) in (int, float) else value
+
+
+Message = Annotated[dict[str, Any], AfterValidator(_with_role)]
+Id = Annotated[str, BeforeValidator(_number_as_text)]
+Trial = Annotated[int, Field(ge=-(2**63), lt=2**63)]
 Time = Annotated[datetime, AfterValidator(lambda time: time if time.tzinfo else time.replace(tzinfo=UTC))]
 """A time without a zone is read as UTC, so that a file reads the same on every machine."""
 
@@ -14,9 +28,17 @@ Time = Annotated[datetime, AfterValidator(lambda time: time if time.tzinfo else 
 class Fields(BaseModel):
     """The fields of a record that are read. All others, such as gold answers and provider settings, stay behind."""
 
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
 
 def is_full_reward(reward: float | None) -> bool | None:
     """Success as the τ benchmarks count it: a reward of 1, but for rounding."""
     return None if reward is None else abs(reward - 1) <= 1e-6
+
+
+def explain(error: ValidationError) -> str:
+    """The first field that is wrong, and why. It quotes no value, since a log may hold secrets."""
+    first = error.errors()[0]
+    path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in first["loc"]).lstrip(".")
+    cause = (
+        first["msg"].removeprefix("Value error, ").replace("dictionary", "object").replace("Input should", "it should")
+    )
+    return f"`{path}` is missing" if first["type"] == "missing" else f"`{path}`: {cause}" if path else cause

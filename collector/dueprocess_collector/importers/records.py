@@ -10,6 +10,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from dueprocess_collector.importers.files import File
+from dueprocess_collector.otlp import Batch
+from dueprocess_schemas.log import Run
 
 _DECODER = json.JSONDecoder()
 _SPACE = re.compile(r"[\s\ufeff,]*")  # a byte-order mark is in mid-file where two files were joined
@@ -21,7 +23,7 @@ class Record:
     """One value of a file, and where it is."""
 
     file: File
-    line: int
+    line: int | None
     value: Any
     within: str = ""
     """Tells it from others that start on its line: `record 3`, `simulations[2]`."""
@@ -30,7 +32,7 @@ class Record:
 
     @property
     def place(self) -> str:
-        return f"{self.file.name}, line {self.line}" + (f", {self.within}" if self.within else "")
+        return ", ".join(filter(None, [self.file.name, f"line {self.line}" if self.line else None, self.within]))
 
     def members(self, key: str, **context: Any) -> Iterator["Record"]:
         """The objects in the list under `key` as records of their own, each with the fields of `context` added."""
@@ -52,8 +54,8 @@ class Importer:
 
     name: str
     recognises: Callable[[dict[str, Any]], bool]
-    read: Callable[[Record], Any]
-    """Makes the Run (or the OTLP request) of one record. A ValueError says that the record is broken."""
+    read: Callable[[Record], Run | Batch]
+    """Makes the Run of one record, or its OTLP request. A ValueError says that the record is broken."""
     regroup: Callable[[Iterator[Record]], Iterator[Record]] = lambda records: records
     """Splits or joins a file's records into one for each run."""
 
@@ -144,5 +146,5 @@ def _broken(record: Record, error: Exception, text: str, at: int, *, last: bool)
     if error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated"):
         return replace(record, fault="is not valid JSON: it is cut short. Complete it or remove it")
     cause = f"{error.msg.removesuffix(' at')} at column {error.colno}"
-    line = record.line + text.count("\n", at, error.pos)
+    line = (record.line or 1) + text.count("\n", at, error.pos)
     return replace(record, line=line, fault=f"is not valid JSON ({cause}){rest}. Mend it or remove it")

@@ -3,9 +3,10 @@
 from itertools import chain
 from typing import Any, Literal
 
+from dueprocess_collector.dialects.values import text_of
 from dueprocess_collector.importers.actions import Call, read_action
-from dueprocess_collector.importers.events import Events, as_text
-from dueprocess_collector.importers.fields import Fields
+from dueprocess_collector.importers.events import Events
+from dueprocess_collector.importers.fields import Fields, Id
 from dueprocess_collector.importers.records import Importer, Record, digest, has
 from dueprocess_schemas.log import Label, Run
 
@@ -20,7 +21,7 @@ class _Turn(Fields):
 
 
 class _Record(Fields):
-    id: str
+    id: Id
     profile: str | None = None
     contents: list[list[_Turn]]
     label: bool | None = None
@@ -56,11 +57,11 @@ def _events(fields: _Record) -> Events:
     events.say("system", fields.profile)
     for turn in chain.from_iterable(fields.contents):
         if turn.role == "agent":
-            _act(events, as_text(turn.thought), read_action(as_text(turn.action)))
+            _act(events, text_of(turn.thought or ""), read_action(text_of(turn.action or "")))
         elif turn.role == "user":
-            events.say("user", as_text(turn.content))
+            events.say("user", text_of(turn.content or ""))
         elif turn.content is not None:  # null says that the record ends before the environment answered
-            events.result(as_text(turn.content))
+            events.result(text_of(turn.content))
     return events
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from dueprocess_collector.importers.events import events_of
-from dueprocess_collector.importers.fields import Fields, Message, is_full_reward
+from dueprocess_collector.importers.fields import Fields, Id, Message, Trial, is_full_reward
 from dueprocess_collector.importers.records import Importer, Record, digest
 from dueprocess_schemas.log import Event, Run
 
@@ -17,8 +17,8 @@ _DOMAIN = re.compile("airline|retail", re.IGNORECASE)
 
 
 class _Result(Fields):
-    task_id: str
-    trial: int | None = None
+    task_id: Id
+    trial: Trial | None = None
     reward: float | None = None
     traj: list[Message]
 

@@ -6,13 +6,13 @@ from typing import Any
 from pydantic import Field
 
 from dueprocess_collector.importers.events import Events
-from dueprocess_collector.importers.fields import Fields, Time, is_full_reward
+from dueprocess_collector.importers.fields import Fields, Id, Time, Trial, is_full_reward
 from dueprocess_collector.importers.records import Importer, Record, digest, has
 from dueprocess_schemas.log import Run
 
 
 class _Call(Fields):
-    id: str | None = None
+    id: Id | None = None
     name: str
     arguments: Any = None
 
@@ -27,7 +27,7 @@ class _Message(Fields):
     content: str | None = None
     reasoning: str | None = None
     tool_calls: list[_Call] | None = None
-    id: str | None = None
+    id: Id | None = None
     error: bool | None = None
     timestamp: Time | None = None
     usage: _Usage | None = None
@@ -53,8 +53,8 @@ class _Reward(Fields):
 
 class _Simulation(Fields):
     info: _Info
-    task_id: str
-    trial: int | None = None
+    task_id: Id
+    trial: Trial | None = None
     start_time: Time | None = None
     end_time: Time | None = None
     reward_info: _Reward | None = None

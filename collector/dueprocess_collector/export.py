@@ -1,0 +1,93 @@
+"""Runs as OTLP, which is how saved logs travel. `dialects/saved.py` reads them back.
+
+The spans follow from the run alone: their ids are hashes of its content, and they have no times. So sending a run
+twice stores it once.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.trace.v1.trace_pb2 import Span
+from pydantic_core import to_jsonable_python
+
+from dueprocess._attributes import FINISHED, IMPORTED
+from dueprocess_collector.dialects import saved
+from dueprocess_collector.otlp import Batch
+from dueprocess_collector.otlp.signals import SHAPES, attribute
+from dueprocess_schemas.log import Event, Run
+from dueprocess_schemas.observation import Observation
+
+_CONVERSATION = "gen_ai.conversation.id"
+_SPAN_BYTES = 256 << 10
+"""Events share a span up to this size, so that a long run fits a stream's records."""
+
+
+def to_otlp(runs: Iterable[Run]) -> ExportTraceServiceRequest:
+    """A trace for each run: one span with all but its events, and as many as they need."""
+    return _request([span for run in runs for span in _spans(run)])
+
+
+def mark_imported(batch: Batch) -> None:
+    """Mark spans that were recorded earlier, so that their runs stay out of live alerts."""
+    for resource in getattr(batch.request, SHAPES[batch.signal].resources):
+        attribute(resource.resource, IMPORTED).bool_value = True
+
+
+def finishing(run_id: str, observations: list[Observation]) -> ExportTraceServiceRequest:
+    """The span that finishes a run of recorded spans, when the last of them ended."""
+    last = max(observations, key=lambda each: (bool(each.trace_id), each.end, each.trace_id))
+    end = max(max(each.start, each.end) for each in observations)
+    identity = hashlib.sha256(f"{run_id} {end}".encode()).digest()
+    span = Span(name="finish", span_id=identity[:8], start_time_unix_nano=end, end_time_unix_nano=end)
+    span.trace_id = bytes.fromhex(last.trace_id) or identity[16:]
+    attribute(span, FINISHED).bool_value = True
+    if run_id != last.trace_id:
+        attribute(span, _CONVERSATION).string_value = run_id
+    return _request([span])
+
+
+def _request(spans: list[Span]) -> ExportTraceServiceRequest:
+    request = ExportTraceServiceRequest()
+    resource = request.resource_spans.add()
+    resource.resource.attributes.add(key=IMPORTED).value.bool_value = True
+    resource.scope_spans.add(spans=spans).scope.name = "dueprocess.import"
+    return request
+
+
+def _spans(run: Run) -> Iterator[Span]:
+    header = {name: getattr(run, name) for name in saved.HEADER_FIELDS}
+    contents: list[dict[str, str | int]] = [
+        {saved.HEADER: _json(header), saved.TOOLS: _json(run.tools), saved.COUNT: len(run.events)},
+        *({saved.FIRST: first, saved.EVENTS: events} for first, events in _batches(run.events)),
+    ]
+    whole = hashlib.sha256(run.id.encode())
+    for content in contents:
+        whole.update("\0".join(map(str, content.values())).encode())
+    for number, content in enumerate(contents, 1):
+        span = Span(name="saved run", trace_id=whole.digest()[:16], span_id=number.to_bytes(8))
+        for key, value in {_CONVERSATION: run.id, **content}.items():
+            span.attributes.add(key=key, value={"int_value" if isinstance(value, int) else "string_value": value})
+        yield span
+
+
+def _batches(events: list[Event]) -> Iterator[tuple[int, str]]:
+    """JSON arrays of events, each with the index of its first."""
+    batch: list[str] = []
+    size = 0
+    for index, event in enumerate(events):
+        text = _json({name: value for name, value in vars(event).items() if value is not None})
+        if batch and size + len(text) > _SPAN_BYTES:
+            yield index - len(batch), f"[{','.join(batch)}]"
+            batch, size = [], 0
+        batch.append(text)
+        size += len(text)
+    if batch:
+        yield len(events) - len(batch), f"[{','.join(batch)}]"
+
+
+def _json(value: Any) -> str:
+    """In ASCII, which carries even half of an emoji through protobuf."""
+    return json.dumps(value, separators=(",", ":"), default=to_jsonable_python)

@@ -1,0 +1,76 @@
+"""Chats: `{"id", "messages", "agent", "model", "task", "trial", "success"}`, or a bare list of messages."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
+
+from dueprocess_collector.dialects.bodies import Bodies
+from dueprocess_collector.dialects.values import container, mapping, sequence, text_of, word
+from dueprocess_collector.importers.events import events_of
+from dueprocess_collector.importers.fields import Fields, Id, Message, Trial
+from dueprocess_collector.importers.records import Importer, Record, digest, has
+from dueprocess_schemas.log import Run, Tool
+
+
+class _Chat(Fields):
+    id: Id | None = None
+    messages: Annotated[list[Message], BeforeValidator(container)]  # a table's export has them as a string
+    agent: Id | None = None
+    model: Id | None = None
+    task: Id | None = None
+    trial: Trial | None = None
+    success: bool | None = None
+    # Logs use these names for other things too, so a value of another shape is passed over.
+    system: Any = None
+    tools: Any = None
+    version: Any = None
+    environment: Any = None
+    user: Any = None
+    tags: Any = None
+
+
+def read_chat(value: dict[str, Any]) -> Run:
+    chat = _Chat.model_validate(value)
+    system = [{"role": "system", "content": chat.system}] if isinstance(chat.system, str | list) else []
+    return Run(
+        id=chat.id if chat.id and not chat.id.isspace() else f"chat-{digest(value)}",
+        agent=chat.agent or "unknown",
+        version=(str(chat.version) if isinstance(chat.version, float) else word(chat.version)) or None,
+        model=chat.model or None,
+        environment=word(chat.environment) or None,
+        task=chat.task or None,
+        trial=chat.trial,
+        user=word(chat.user) or None,
+        tags={name: text_of(tag) for name, tag in mapping(chat.tags).items() if tag is not None},
+        tools=tools_of(chat.tools),
+        events=events_of(system + chat.messages),
+        success=chat.success,
+    )
+
+
+def tools_of(definitions: Any) -> list[Tool]:
+    """The tools on offer, from definitions in any provider's shape."""
+    return [Tool(**tool) for part in Bodies().tools(definitions) for tool in sequence(part.text)]
+
+
+def _conversations(messages: Iterator[Record]) -> Iterator[Record]:
+    """Each array of messages is one chat, and so is a file that has one message a line."""
+    chat = None
+    for message in messages:
+        if chat and message.within == "record 1":
+            yield chat
+            chat = None
+        chat = chat or replace(message, within="", value={"messages": []})
+        chat.value["messages"].append(message.value)
+    if chat:
+        yield chat
+
+
+def _is_message(value: dict[str, Any]) -> bool:
+    return "role" in value and ("content" in value or "tool_calls" in value)
+
+
+CHATS = Importer("OpenAI or Anthropic chats", has("messages"), lambda record: read_chat(record.value))
+BARE_MESSAGES = Importer("a list of chat messages", _is_message, CHATS.read, _conversations)

@@ -1,0 +1,115 @@
+"""From paths to what their records say: finds each record's importer, and reports what cannot be read."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from pydantic import ValidationError
+
+from dueprocess_collector.importers import IMPORTERS
+from dueprocess_collector.importers.events import missing_content
+from dueprocess_collector.importers.fields import explain
+from dueprocess_collector.importers.files import STDIN, UNREADABLE, File, listing, open_files, unreadable
+from dueprocess_collector.importers.otlp_files import is_protobuf, protobuf_records
+from dueprocess_collector.importers.records import Importer, Record, json_records
+from dueprocess_collector.otlp import Batch
+from dueprocess_schemas.log import Run
+
+_PATIENCE = 100
+"""A file that starts with this many records of no known format is given up."""
+_KNOWN = (
+    f"The known formats are {', '.join(importer.name for importer in IMPORTERS)}. "
+    'The plainest is one {"id": ..., "messages": [...]} a line.'
+)
+
+
+@dataclass
+class Reader:
+    """Reads saved logs. A fault costs one record or one file, and goes to `on_error`."""
+
+    on_error: Callable[[str], None]
+    on_skip: Callable[[str], None]
+    """Gets the name of each file in a folder or an archive that holds no runs."""
+    on_bytes: Callable[[int], None]
+    _known_files: int = field(default=0, init=False)
+
+    def read(self, paths: Sequence[str]) -> Iterator[tuple[Record, Run | Batch]]:
+        """Raises InputError, before it reads anything, if a path does not exist."""
+        for path in paths:
+            if path != STDIN:
+                listing(path)
+        for path in paths:
+            self._known_files = 0
+            for file in open_files(path, self._fail, self.on_bytes):
+                try:
+                    yield from self._file(file)
+                except UNREADABLE as error:
+                    self._fail(unreadable(file.name, error))
+            if not self._known_files:
+                self.on_error(f"{path}: holds no runs in a known format. {_KNOWN}")
+
+    def _fail(self, message: str) -> None:
+        self._known_files += 1  # the path is accounted for
+        self.on_error(message)
+
+    def _file(self, file: File) -> Iterator[tuple[Record, Run | Batch]]:
+        for importer, group in itertools.groupby(self._recognised(file), lambda pair: pair[0]):
+            for record in importer.regroup(record for _, record in group):
+                try:
+                    yield record, self._record(importer, record)
+                except ValidationError as error:
+                    self._fail(f"{record.place}: {explain(error)}. Mend the record or remove it.")
+                except ValueError as error:
+                    self._fail(f"{record.place}: {error}.")
+                except RecursionError:
+                    self._fail(f"{record.place}: is nested too deeply.")
+
+    def _record(self, importer: Importer, record: Record) -> Run | Batch:
+        if record.fault:
+            raise ValueError(record.fault)
+        read = importer.read(record)
+        if isinstance(read, Run):
+            read.origin = "imported"
+            read.gaps = read.gaps or missing_content(read.events)
+        elif read.rejected:
+            self._fail(f"{record.place}: {read.reason}")
+        return read
+
+    def _recognised(self, file: File) -> Iterator[tuple[Importer, Record]]:
+        """Strange records are errors once one record has shown the file to be a saved log."""
+        strange: list[Record] = []
+        latest = None
+        for record in protobuf_records(file) if is_protobuf(file) else json_records(file):
+            if importer := _importer_of(record):
+                latest = importer
+                self._known_files += 1
+            else:
+                strange.append(record)
+            if latest:
+                for each in strange:
+                    cause = (
+                        each.fault or f"is not in the format of its neighbours ({latest.name}). Mend it or remove it"
+                    )
+                    self._fail(f"{each.place}: {cause}.")
+                strange.clear()
+            if importer:
+                yield importer, record
+            elif len(strange) == _PATIENCE:
+                break
+        if not latest:
+            self._unknown(file, strange)
+
+    def _unknown(self, file: File, records: list[Record]) -> None:
+        broken = records[0] if records and records[0].fault and file.looks_like_data else None
+        if broken:
+            self._fail(f"{broken.place}: {broken.fault}. {_KNOWN}")
+        elif not file.named:
+            self.on_skip(file.name)
+        else:
+            self._fail(f"{file.name}: {'is in no known format' if records else 'is empty'}. {_KNOWN}")
+
+
+def _importer_of(record: Record) -> Importer | None:
+    if not isinstance(record.value, dict):
+        return None
+    return next((importer for importer in IMPORTERS if importer.recognises(record.value)), None)

@@ -1,0 +1,47 @@
+"""Our own Runs, as `audit --runs` and the API write them. What the checks made of a run is left, to be judged anew."""
+
+from typing import Any
+
+from dueprocess_collector.importers.events import Events
+from dueprocess_collector.importers.records import Importer, Record
+from dueprocess_schemas.log import Event, Outputs, Run
+
+_JUDGED = Outputs.model_fields.keys() - {"success", "labels"}
+
+
+def _recognises(value: dict[str, Any]) -> bool:
+    match value:
+        case {"messages": _}:
+            return False
+        case {"id": _, "verdict": _, "final": _} | {"id": _, "events": [] | [{"kind": _}, *_]}:
+            return True
+    return False
+
+
+def _read(record: Record) -> Run:
+    if "events" not in record.value:
+        raise ValueError("the Run has no `events`, as in a list of runs. Save each from /api/v1/runs/{id}")
+    run = Run.model_validate({name: value for name, value in record.value.items() if name not in _JUDGED})
+    if not run.id.strip():
+        raise ValueError("`id` is empty")
+    for index, event in enumerate(run.events):
+        if event.call is not None and not (0 <= event.call < index and run.events[event.call].kind == "tool_call"):
+            raise ValueError(f"`events[{index}].call` is not the index of an earlier tool call")
+    if not any("call" in event.model_fields_set for event in run.events):
+        _pair(run.events)
+    return run
+
+
+def _pair(events: list[Event]) -> None:
+    """Set `call` on the results of a Run that was written by hand."""
+    paired, calls = Events(), {}
+    for index, event in enumerate(events):
+        if event.kind == "tool_call":
+            calls[len(paired.all)] = index
+            paired.call(event.tool or "", None, call_id=event.call_id)
+        elif event.kind == "tool_result":
+            paired.result(None, call_id=event.call_id, tool=event.tool)
+            event.call = None if paired.all[-1].call is None else calls[paired.all[-1].call]
+
+
+IMPORTER = Importer("Dueprocess Run lines", _recognises, _read)

@@ -1,0 +1,120 @@
+"""Recorded calls of a chat API: `{request: {body}, response: {body}}`. Calls that continue one history are one run."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from dueprocess_collector.dialects.chat import read_messages
+from dueprocess_collector.dialects.values import first, mapping, parsed, sequence, tokens, word
+from dueprocess_collector.importers.chats import read_chat
+from dueprocess_collector.importers.records import Importer, Record, digest
+from dueprocess_schemas.log import Gap, Run
+
+_MOST_OPEN = 1000
+"""Conversations that are kept in memory in case a later call continues them."""
+_INPUT_TOKENS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "prompt_tokens")
+_UNREAD_REPLY = Gap(
+    kind="no_content",
+    reason="The last response was not recorded in full, or is a stream of an unknown kind.",
+    remedy="Record whole responses.",
+    lacks=["assistant", "tool_arguments"],
+)
+
+
+def _request(exchange: dict[str, Any]) -> dict[str, Any]:
+    return mapping(mapping(exchange.get("request")).get("body"))
+
+
+def _response(exchange: dict[str, Any]) -> dict[str, Any]:
+    body = mapping(exchange["response"]).get("body")
+    return mapping(body) or _from_stream(word(body))
+
+
+def _failed(exchange: dict[str, Any]) -> bool:
+    status = first(mapping(exchange["response"]), "status_code", "status")
+    return isinstance(status, int) and status >= 400
+
+
+def _from_stream(body: str) -> dict[str, Any]:
+    """The message that an Anthropic event stream adds up to; nothing if the stream broke off."""
+    message: dict[str, Any] = {}
+    blocks: list[dict[str, Any]] = []
+    for line in body.split("\n"):
+        match mapping(line.removeprefix("data:")):
+            case {"type": "message_start", "message": dict(message)}:
+                pass
+            case {"type": "content_block_start", "content_block": dict(block)}:
+                blocks.append(block)
+            case {"type": "content_block_delta", "delta": dict(delta)} if blocks:
+                for key in delta.keys() & {"text", "thinking", "partial_json"}:
+                    blocks[-1][key] = word(blocks[-1].get(key)) + word(delta[key])
+            case {"type": "content_block_stop"} if blocks and blocks[-1].get("partial_json"):
+                blocks[-1]["input"] = parsed(blocks[-1]["partial_json"])
+            case {"type": "message_delta", "usage": dict(usage)}:
+                message["usage"] = mapping(message.get("usage")) | {key: n for key, n in usage.items() if n}
+            case {"type": "message_stop"}:
+                return message | {"content": blocks}
+    return {}
+
+
+def _history_hashes(exchange: dict[str, Any]) -> list[bytes]:
+    """A hash of each start of the request's history, the shortest first."""
+    running, hashes = hashlib.sha256(), []
+    for entry in read_messages(sequence(_request(exchange)["messages"])):
+        running.update(ascii(entry).encode())
+        hashes.append(running.digest())
+    return hashes or [b""]
+
+
+def _conversations(records: Iterator[Record]) -> Iterator[Record]:
+    """The last call of each conversation, with the usage of all its calls."""
+    waiting: dict[bytes, list[Record]] = {}
+    count = 0
+    for record in records:
+        *starts, whole = _history_hashes(record.value)
+        if whole in waiting and _failed(waiting[whole][-1].value):  # this is a retry
+            starts.append(whole)
+        usage = [mapping(_response(record.value).get("usage"))]
+        if start := next((start for start in reversed(starts) if start in waiting), None):
+            usage += _take(waiting, start).value["usage"]
+        else:
+            count += 1
+        waiting.setdefault(whole, []).append(replace(record, value=record.value | {"usage": usage}))
+        if count > _MOST_OPEN:
+            count -= 1
+            yield _take(waiting, next(iter(waiting)))
+    for conversations in waiting.values():
+        yield from conversations
+
+
+def _take(waiting: dict[bytes, list[Record]], history: bytes) -> Record:
+    record = waiting[history].pop()
+    if not waiting[history]:
+        del waiting[history]
+    return record
+
+
+def _read(record: Record) -> Run:
+    request, response = _request(record.value), _response(record.value)
+    match response:
+        case {"choices": [{"message": message}, *_]} | ({"role": _, "content": _} as message):
+            replies = [message]
+        case _:
+            replies = []
+    chat = {"model": request.get("model"), "system": request.get("system"), "tools": request.get("tools")}
+    run = read_chat(chat | {"messages": sequence(request["messages"]) + replies})
+    run.id = f"api-{digest([run.id, response.get('id')])}"
+    if usage := [each for each in record.value["usage"] if each]:
+        run.input_tokens = sum(tokens(each.get(key)) or 0 for each in usage for key in _INPUT_TOKENS)
+        run.output_tokens = sum(tokens(first(each, "output_tokens", "completion_tokens")) or 0 for each in usage)
+    if not replies and not _failed(record.value):
+        run.gaps.append(_UNREAD_REPLY)
+    return run
+
+
+def _recognises(value: dict[str, Any]) -> bool:
+    return "response" in value and "messages" in _request(value)
+
+
+IMPORTER = Importer("recorded Anthropic or OpenAI API calls", _recognises, _read, _conversations)

@@ -1,0 +1,112 @@
+"""`dueprocess import`"""
+
+import time
+from collections import Counter, defaultdict
+
+import click
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from dueprocess_collector.otlp import Signal
+from dueprocess_collector.otlp.signals import SHAPES
+from dueprocess_collector.saved_logs import Parcel, read_parcels
+from dueprocess_schemas.errors import InputError, Unavailable
+from dueprocess_schemas.log import Run
+from dueprocess_server.client import Client, service_options
+from dueprocess_server.progress import ReadingProgress, printable
+
+_REQUEST_BYTES = 2 << 20
+_COLUMNS = ("runs", "tool calls", "successes", "failures", "no outcome")
+
+
+@click.command()
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+@service_options
+@click.option(
+    "--wait",
+    metavar="SECONDS",
+    type=click.FloatRange(min=0),
+    default=60,
+    show_default=True,
+    help="The longest to wait for the runs to be judged; 0 returns once they are sent.",
+)
+def command(paths: tuple[str, ...], url: str, key: str | None, wait: float) -> None:
+    """Send saved logs to a running service.
+
+    A PATH is a file, a folder, an archive, or - for standard input. Formats are recognised by their content. The
+    runs arrive finished, and importing them again changes nothing.
+    """
+    counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    with Client(url, key) as client:
+        with ReadingProgress(paths, "Importing") as progress:
+            outbox = _Outbox(client, progress)
+            for parcel in read_parcels(paths, on_error=progress.error, tally=progress.tally):
+                outbox.add(parcel)
+                if parcel.run:
+                    counts[parcel.run.model or "unknown"].update(_counted(parcel.run))
+                    progress.advance()
+            outbox.flush()
+        runs = sum(each["runs"] for each in counts.values())
+        if runs:
+            Console().print(_table(counts))
+        click.echo(f"Imported {runs:,} {'run' if runs == 1 else 'runs'}.")
+        if runs and wait:
+            click.echo(_await_verdicts(client, wait))
+    progress.exit_if_failed()
+
+
+class _Outbox:
+    """Gathers pieces into requests of bounded size, and keeps their order."""
+
+    def __init__(self, client: Client, progress: ReadingProgress) -> None:
+        self._client, self._progress = client, progress
+        self._signal: Signal = "traces"
+        self._body = bytearray()
+
+    def add(self, parcel: Parcel) -> None:
+        for piece in parcel.pieces:
+            if parcel.signal != self._signal or len(self._body) + len(piece) > _REQUEST_BYTES:
+                self.flush()
+            self._signal = parcel.signal
+            self._body += piece  # serialised requests, put end to end, are one request
+
+    def flush(self) -> None:
+        if not self._body:
+            return
+        headers = {"Content-Type": "application/x-protobuf"}
+        response = self._client.call("POST", f"/v1/{self._signal}", content=bytes(self._body), headers=headers)
+        if response.headers.get("Content-Type") != headers["Content-Type"]:
+            raise InputError(f"{self._client.base_url} answered, but not as an OTLP receiver does. Check --url.")
+        if refusal := SHAPES[self._signal].response.FromString(response.content).partial_success.error_message:
+            self._progress.error(f"the service did not take everything: {refusal}")
+        self._body.clear()
+
+
+def _counted(run: Run) -> dict[str, int]:
+    outcome = {True: "successes", False: "failures", None: "no outcome"}[run.success]
+    return {"runs": 1, "tool calls": sum(event.kind == "tool_call" for event in run.events), outcome: 1}
+
+
+def _table(counts: dict[str, Counter[str]]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    table.add_column("model", overflow="fold")
+    for column in _COLUMNS:
+        table.add_column(column, justify="right", no_wrap=True)
+    for model, count in sorted(counts.items()):
+        table.add_row(Text(printable(model)), *(f"{count[column]:,}" for column in _COLUMNS))
+    return table
+
+
+def _await_verdicts(client: Client, seconds: float) -> str:
+    """Wait until the service has no backlog, and say how that went. The runs are safe with it either way."""
+    deadline = time.monotonic() + seconds
+    try:
+        while backlog := client.call("GET", "/api/v1/status").json()["backlog"]:
+            if time.monotonic() >= deadline:
+                return f"The service is still at work (backlog {backlog:,}). Verdicts will appear at {client.base_url}"
+            time.sleep(0.2)
+    except (InputError, Unavailable) as error:
+        return printable(f"Whether they are judged yet could not be told: {error}")
+    return f"All are judged. See the verdicts at {client.base_url}"

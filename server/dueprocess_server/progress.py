@@ -1,0 +1,72 @@
+"""What a command shows on standard error while it reads saved logs."""
+
+import sys
+from collections.abc import Sequence
+from typing import Self
+
+import click
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+from dueprocess_collector.saved_logs import Tally, total_bytes
+
+
+def printable(text: str) -> str:
+    """Text from a log, with the characters that would steer a terminal spelled out."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
+class ReadingProgress:
+    """A progress bar, on a terminal only, and the errors as they come.
+
+    with ReadingProgress(paths, "Judging") as progress:
+        for run in read_runs(paths, on_error=progress.error, tally=progress.tally):
+            progress.advance()
+    progress.exit_if_failed()
+    """
+
+    def __init__(self, paths: Sequence[str], doing: str) -> None:
+        self.tally = Tally()
+        self._runs = self._errors = 0
+        self._bar = Progress(
+            TextColumn(doing),
+            BarColumn(),
+            TaskProgressColumn(),
+            TextColumn("{task.fields[runs]:,} runs"),
+            TimeElapsedColumn(),
+            console=Console(stderr=True),
+            transient=True,
+            redirect_stdout=False,
+            disable=not sys.stderr.isatty(),
+        )
+        self._task = self._bar.add_task(doing, total=total_bytes(paths), runs=0)
+
+    def __enter__(self) -> Self:
+        self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not self._bar.disable:  # stopping a bar that is off prints an empty line
+            self._bar.stop()
+        for note in self.tally.notes():
+            self._print(note)
+
+    def advance(self) -> None:
+        """One more run is done."""
+        self._runs += 1
+        self._bar.update(self._task, completed=self.tally.bytes_read, runs=self._runs)
+
+    def error(self, message: str) -> None:
+        self._errors += 1
+        self._print(f"dueprocess: {message}")
+
+    def exit_if_failed(self) -> None:
+        """End with status 2 if anything could not be read."""
+        if self._errors:
+            if self._runs:
+                faults = f"{self._errors:,} {'error' if self._errors == 1 else 'errors'}"
+                self._print(f"dueprocess: {faults}, named above; everything else was read.")
+            raise click.exceptions.Exit(2)
+
+    def _print(self, line: str) -> None:
+        self._bar.console.out(printable(line), highlight=False)
