@@ -1,6 +1,7 @@
 """Where spans go: an OTLP/HTTP endpoint, or a Kafka topic."""
 
 import importlib.util
+import os
 from collections.abc import Sequence
 from typing import Any, Protocol
 from urllib.parse import urlsplit
@@ -9,7 +10,9 @@ from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExportResult
+from opentelemetry.util.re import parse_env_headers
 
+_HEADER_VARIABLES = ("OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_TRACES_HEADERS")
 _TIMEOUT = 30
 """Seconds of retrying before spans are given up: long enough for the service to restart."""
 
@@ -42,7 +45,12 @@ class _Http:
 
     def __init__(self, url: str, key: str | None) -> None:
         self.name = urlsplit(url).netloc.rpartition("@")[2]
-        headers = {"authorization": f"Bearer {key.strip()}"} if key else {}
+        # The exporter adds the headers in OTEL_* variables, which hold the host's key for another backend.
+        # A header set to None is not sent.
+        hosts = ",".join(filter(None, map(os.environ.get, _HEADER_VARIABLES)))
+        headers: dict[str, Any] = dict.fromkeys(parse_env_headers(hosts, liberal=True))
+        if key:
+            headers["authorization"] = f"Bearer {key.strip()}"
         self._exporter = OTLPSpanExporter(url, headers=headers, timeout=_TIMEOUT)
 
     def send(self, spans: Sequence[ReadableSpan]) -> bool:

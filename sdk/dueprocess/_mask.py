@@ -5,8 +5,10 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from dueprocess._draft import Draft, structure
 from dueprocess._log import warn_once
+from dueprocess._outgoing import Outgoing
+from dueprocess._span import CONVERSATION
+from dueprocess._values import structure
 
 _WITHHELD = "[withheld: mask failed]"
 
@@ -22,16 +24,15 @@ _VOCABULARY = frozenset(
 )
 _TOOL_NAMES = ("tool.name", "tool_call.function.name")
 _STRUCTURAL = ("gen_ai.operation.name", "openinference.span.kind", ".mime_type", *_TOOL_NAMES)
-_RUN_IDS = ("gen_ai.conversation.id", "session.id")
 _CALLS = ("tool_call", "tool_call_response", "tool_use", "function_call")
 
 
-def apply(mask: Callable[[str], str], draft: Draft) -> None:
+def apply(mask: Callable[[str], str], span: Outgoing) -> None:
     """Mask a span in place. Where `mask` fails, the text is withheld and the run shows a gap."""
     masking = _Masking(mask)
-    draft.edit(masking.attribute)
+    span.edit(masking.attribute)
     if masking.failed:
-        draft.mark_lost()
+        span.mark_lost()
 
 
 class _Masking:
@@ -44,7 +45,7 @@ class _Masking:
         if key.endswith(_STRUCTURAL) or isinstance(value, int | float):
             return value
         masked = self._value(value)
-        if key in _RUN_IDS and masked != value:  # two runs must not become one
+        if key == CONVERSATION and masked != value:  # two runs must not become one
             return f"{masked}-{hashlib.sha256(ascii(value).encode()).hexdigest()[:12]}"
         return masked
 

@@ -1,13 +1,13 @@
 """From a finished span to its destination, on OpenTelemetry's batch processor, with an account of what was lost."""
 
 import contextlib
-import functools
 import math
 import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import cast
 
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.resources import Resource
@@ -15,13 +15,19 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
 
 from dueprocess import _mask
+from dueprocess._conversations import Conversations
 from dueprocess._destinations import connect
-from dueprocess._draft import Draft, clip, size
 from dueprocess._log import Guard, logger
+from dueprocess._outgoing import Outgoing, encodable, size
+from dueprocess._span import Span
 
 MOST_SPANS = 100_000
 MOST_CHARACTERS = 256 << 20
-_REQUEST_CHARACTERS = 4 << 20
+_REQUEST_BYTES = 4 << 20
+_MOST_BYTES_A_CHARACTER = 4
+_SMALL = 100_000
+"""Spans that cannot be over this many bytes are not encoded a second time to measure them."""
+_SHORTEST_CLIP = 100
 _SECONDS_BETWEEN_WARNINGS = 10
 
 
@@ -39,6 +45,7 @@ class Pipeline(SpanExporter):
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self._resource = _resource(settings)
+        self._conversations = Conversations()
         self._reset()
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._reset)
@@ -56,7 +63,7 @@ class Pipeline(SpanExporter):
         self._delivered_at = self._warned_at = -math.inf
         self._stalled = False
 
-    def add(self, span: ReadableSpan) -> None:
+    def add(self, span: Span) -> None:
         """Queue a span, or drop it if the queue is full. Never blocks."""
         characters = size(span)
         with self._changed:
@@ -64,7 +71,7 @@ class Pipeline(SpanExporter):
             if fits:
                 self._queued += 1
                 self._characters += characters
-                self._processor.on_end(span)
+                self._processor.on_end(cast(ReadableSpan, span))  # it only queues them; `export` converts
         if not fits:
             self._drop(1, "the queue is full")
 
@@ -100,10 +107,11 @@ class Pipeline(SpanExporter):
             with contextlib.suppress(RuntimeError):  # no thread can start once the interpreter is exiting
                 self._hurrying.start()
 
-    def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
+    def export(self, batch: Sequence[ReadableSpan]) -> SpanExportResult:
         """Called by the processor with one batch at a time, in the order that the spans ended."""
+        spans = cast(Sequence[Span], batch)
         try:
-            for request in self._requests([ready for span in spans if (ready := self._prepare(span))]):
+            for request in self._requests(spans):
                 self._send(request)
         finally:
             characters = sum(map(size, spans))
@@ -113,32 +121,42 @@ class Pipeline(SpanExporter):
                 self._changed.notify_all()
         return SpanExportResult.SUCCESS
 
-    def _prepare(self, span: ReadableSpan) -> ReadableSpan | None:
-        with Guard("prepare a span"):
-            draft = Draft(span)
-            if self.settings.mask:
-                _mask.apply(self.settings.mask, draft)
-            longest = self._destination.limit
-            while not self._fits([ready := draft.finish(self._resource)]):
-                longest //= 2
-                if longest < 100:
-                    raise OverflowError
-                draft.edit(functools.partial(lambda most, _, value: clip(value, most), longest))
-                draft.mark_lost()
-            return ready
-        self._drop(1, "it could not be encoded")
-        return None
+    def _requests(self, spans: Sequence[Span]) -> Iterator[list[ReadableSpan]]:
+        request: list[ReadableSpan] = []
+        room = full = min(self._destination.limit, _REQUEST_BYTES)
+        for span in spans:
+            prepared = None
+            with Guard("prepare a span"):
+                prepared = self._prepare(span)
+            if prepared is None:
+                self._drop(1, "it could not be encoded within the size limit")
+                continue
+            readable, length = prepared
+            if request and length > room:
+                yield request
+                request, room = [], full
+            request.append(readable)
+            room -= length
+        if request:
+            yield request
 
-    def _fits(self, spans: Sequence[ReadableSpan]) -> bool:
-        limit = self._destination.limit
-        return sum(map(size, spans)) * 8 < limit or encode_spans(spans).ByteSize() <= limit
-
-    def _requests(self, spans: Sequence[ReadableSpan]) -> Iterator[Sequence[ReadableSpan]]:
-        if len(spans) > 1 and (sum(map(size, spans)) > _REQUEST_CHARACTERS or not self._fits(spans)):
-            yield from self._requests(spans[: len(spans) // 2])
-            yield from self._requests(spans[len(spans) // 2 :])
-        elif spans:
-            yield spans
+    def _prepare(self, span: Span) -> tuple[ReadableSpan, int] | None:
+        """The span as it will be sent, and at most how many bytes that takes."""
+        conversation = None
+        with Guard("find a span's conversation"):
+            conversation = self._conversations.of(span)
+        outgoing = Outgoing(span, conversation)
+        if self.settings.mask:
+            _mask.apply(self.settings.mask, outgoing)
+        elif (most := _MOST_BYTES_A_CHARACTER * size(span)) < _SMALL:
+            return outgoing.readable(self._resource), most
+        longest = limit = self._destination.limit
+        while (length := encode_spans([readable := outgoing.readable(self._resource)]).ByteSize()) > limit:
+            longest //= 2
+            if longest < _SHORTEST_CLIP:
+                return None
+            outgoing.clip(longest)
+        return readable, length
 
     def _send(self, spans: Sequence[ReadableSpan]) -> None:
         with Guard(f"send to {self._destination.name}"):
@@ -163,6 +181,4 @@ def _resource(settings: Settings) -> Resource:
         "gen_ai.agent.version": settings.version,
         "deployment.environment.name": settings.environment,
     }
-    return Resource.create(
-        {key: str(value).encode(errors="replace").decode() for key, value in named.items() if value is not None}
-    )
+    return Resource.create({key: encodable(str(value)) for key, value in named.items() if value is not None})

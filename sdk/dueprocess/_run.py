@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Literal, Self
 
-from opentelemetry.trace import INVALID_SPAN, Span, get_current_span
-from opentelemetry.util.types import AttributeValue
+from opentelemetry.trace import get_current_span
 
-from dueprocess import _attributes, _scope, _spans
+from dueprocess import _attributes, _scope
 from dueprocess._log import Guard, warn_once
+from dueprocess._span import CONVERSATION, Span
 from dueprocess._values import changes, describe, to_json, to_text
 
 _ROLES = ("system", "user", "assistant", "reasoning")
@@ -19,26 +19,28 @@ _ROLES = ("system", "user", "assistant", "reasoning")
 class Run:
     """What `dueprocess.run` returns. Its methods work from any thread, inside the `with` block or after it."""
 
-    def __init__(self, id: str, attributes: Mapping[str, AttributeValue]) -> None:
+    def __init__(self, id: str, attributes: Mapping[str, Any]) -> None:
         self.id = id
-        self._attributes = {**attributes, "gen_ai.conversation.id": id}
-        self._entered: list[_scope.Scope] = []
-        self._span: Span = INVALID_SPAN
+        self._attributes = {**attributes, CONVERSATION: id}
+        self._entered: list[tuple[_scope.Scope, Span]] = []
+        self._span: Span | None = None
 
     def __enter__(self) -> Self:
         with Guard("start a run"):
             # Sharing the host's trace id lets a reader go from a run to the host's own trace.
-            self._span = _spans.start("run", get_current_span(), self._attributes)
-        self._entered.append(_scope.enter(self._attributes, self._span))
+            trace_id = get_current_span().get_span_context().trace_id
+            span = self._span = Span("run", {}, None, self._attributes, trace_id=trace_id)
+            self._entered.append((_scope.enter(span), span))
         return self
 
     def __exit__(self, *error: object) -> None:
         with Guard("leave a run"):
-            here = _scope.current()
-            scope = here if here in self._entered else self._entered[-1]
-            self._entered.remove(scope)
+            here = _scope.entered()
+            entry = next((entry for entry in self._entered[:] if entry[0] is here), self._entered[-1])
+            self._entered.remove(entry)
+            scope, span = entry
             _scope.leave(scope)
-            scope.span.end()
+            span.end()
 
     async def __aenter__(self) -> Self:
         return self.__enter__()
@@ -92,8 +94,8 @@ class Run:
             outcome = {_attributes.FINISHED: True} if success is None else {_attributes.SUCCESS: bool(success)}
             self._start("finish", outcome).end()
 
-    def _start(self, name: str, attributes: Mapping[str, AttributeValue]) -> Span:
-        return _spans.start(name, self._span, {**self._attributes, **attributes})
+    def _start(self, name: str, attributes: dict[str, Any]) -> Span:
+        return Span(name, attributes, self._span, self._attributes)
 
 
 def run(
@@ -112,7 +114,7 @@ def run(
     Leaving the block does not finish the run: a later request, in any process, may enter the same id again.
     Without an id, the run gets a new one, in `run.id`.
     """
-    attributes: dict[str, AttributeValue] = {}
+    attributes: dict[str, Any] = {}
     with Guard("read a run's details"):
         if task is not None:
             attributes[_attributes.TASK] = describe(task)

@@ -1,47 +1,52 @@
-"""Which run, and which tool call, the current code is working for.
-
-This is kept apart from OpenTelemetry's own context. A span of ours there would become the parent of the host's spans,
-and its sampled flag would override the host's sampler.
-"""
+"""Which span, and so which run, the current code is working for."""
 
 import functools
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from opentelemetry.trace import INVALID_SPAN, Span
-from opentelemetry.util.types import AttributeValue
+from opentelemetry import trace
+
+from dueprocess._span import Span
 
 
 class Scope(NamedTuple):
-    attributes: Mapping[str, AttributeValue]
-    """What the run puts on every span. Empty outside a run."""
-    span: Span
-    """The parent of spans that start here."""
+    span: Span | None
     outer: "Scope | None" = None
 
 
-OUTSIDE = Scope({}, INVALID_SPAN)
+locators: list[Callable[[], object]] = [trace.get_current_span]
+"""Each returns the span that some framework is in. Those that are not ours are ignored."""
 
 _scope: ContextVar[Scope | None] = ContextVar("dueprocess.scope", default=None)
-_started_in: WeakKeyDictionary[threading.Thread, Scope] = WeakKeyDictionary()
+_started_in: WeakKeyDictionary[threading.Thread, Span] = WeakKeyDictionary()
 
 
-def current() -> Scope:
+def current() -> Span | None:
+    """The innermost span: of those around the caller, the last to start."""
     if scope := _scope.get():
-        return scope
-    # A thread may outlive the run that started it and go on to other work.
-    scope = _started_in.get(threading.current_thread(), OUTSIDE)
-    return scope if scope.span.is_recording() else OUTSIDE
+        innermost = scope.span
+    else:
+        innermost = _started_in.get(threading.current_thread())
+        if innermost and not innermost.is_recording():  # the thread has outlived its run, and may do other work
+            innermost = None
+    for locate in locators:
+        if isinstance(span := locate(), Span) and (innermost is None or span.order > innermost.order):
+            innermost = span
+    return innermost
 
 
-def enter(attributes: Mapping[str, AttributeValue], span: Span) -> Scope:
-    scope = Scope(attributes, span, _scope.get())
+def enter(span: Span | None) -> Scope:
+    scope = Scope(span, _scope.get())
     _scope.set(scope)
     return scope
+
+
+def entered() -> Scope | None:
+    return _scope.get()
 
 
 def leave(scope: Scope) -> None:
@@ -57,8 +62,8 @@ def follow_threads() -> None:
 
     @functools.wraps(start)
     def start_in_scope(self: threading.Thread) -> None:
-        if (scope := current()) is not OUTSIDE:
-            _started_in[self] = scope
+        if span := current():
+            _started_in[self] = span
         start(self)
 
     @functools.wraps(submit)
@@ -69,8 +74,8 @@ def follow_threads() -> None:
     ThreadPoolExecutor.submit = submit_in_scope  # type: ignore[method-assign,assignment]
 
 
-def _call_in(scope: Scope, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    token = _scope.set(scope)
+def _call_in(span: Span | None, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    token = _scope.set(Scope(span))
     try:
         return function(*args, **kwargs)
     finally:

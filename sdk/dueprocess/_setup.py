@@ -10,8 +10,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from dueprocess import _scope, _spans
+from dueprocess import _libraries, _scope
 from dueprocess._log import Guard, warn_once
+from dueprocess._span import Span
 
 if TYPE_CHECKING:
     from dueprocess._pipeline import Pipeline
@@ -59,9 +60,10 @@ def instrument(
             except ValueError as error:
                 warn_once(f"instrument() had no effect: {error}.")
                 return
-        _spans.outlet.send = _pipelines[-1].add
+        Span.outlet = _pipelines[-1].add
         _flush_at_exit()
         _scope.follow_threads()
+        _libraries.watch_imports()
 
 
 def flush(timeout: float | None = None) -> bool:
@@ -84,7 +86,7 @@ def _flush_at_exit() -> None:
         multiprocessing.util.Finalize(None, _close, exitpriority=0)
 
     # Workers of `multiprocessing` end with os._exit, which skips atexit.
-    multiprocessing.util.register_after_fork(_spans.outlet, in_worker)
+    multiprocessing.util.register_after_fork(Span, in_worker)
     if multiprocessing.parent_process():
         in_worker(None)
     else:

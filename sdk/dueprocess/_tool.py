@@ -5,10 +5,11 @@ import inspect
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from typing import Any, Self, TypeVar, cast, overload
 
-from opentelemetry.trace import INVALID_SPAN, Span, StatusCode
+from opentelemetry.trace import StatusCode
 
-from dueprocess import _scope, _spans
+from dueprocess import _scope
 from dueprocess._log import Guard
+from dueprocess._span import Span
 from dueprocess._values import describe, to_json, to_text
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -69,31 +70,34 @@ class _Call:
 
     def __init__(self, tool: _Tool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.result: Any = None
-        self._span: Span = INVALID_SPAN
-        self._run = _scope.current().attributes
+        self._span: Span | None = None
         with Guard("record a tool call"):
+            parent = _scope.current()
+            if parent and parent.library != "dueprocess" and parent.is_recording() and parent.tool == tool.name:
+                return  # a framework is recording this very call, and knows its id
             attributes = {
-                **self._run,
                 "gen_ai.operation.name": "execute_tool",
                 "gen_ai.tool.name": tool.name,
                 "gen_ai.tool.call.arguments": to_json(tool.arguments(args, kwargs)),
             }
-            self._span = _spans.start(f"execute_tool {tool.name}", _scope.current().span, attributes)
+            self._span = Span(f"execute_tool {tool.name}", attributes, parent, parent.run if parent else {})
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if self._span is None:
+            return
         with Guard("record a tool's result"):
             if error is None or isinstance(error, GeneratorExit):
                 self._span.set_attribute("gen_ai.tool.call.result", to_text(self.result))
             else:
                 self._span.set_attribute("error.type", type(error).__qualname__)
                 self._span.set_status(StatusCode.ERROR, f"{type(error).__name__}: {describe(error)}")
-            self._span.end()
+        self._span.end()
 
     def run(self, work: Callable[[], Any]) -> Any:
-        scope = _scope.enter(self._run, self._span)
+        scope = _scope.enter(self._span or _scope.current())
         try:
             result = work()
         except BaseException:
@@ -108,7 +112,7 @@ class _Call:
         return result
 
     async def wait(self, work: Callable[[], Awaitable[Any]]) -> Any:
-        scope = _scope.enter(self._run, self._span)
+        scope = _scope.enter(self._span or _scope.current())
         try:
             with self:
                 self.result = await work()

@@ -33,6 +33,16 @@ def describe(value: Any) -> str:
         return f"<{type(value).__name__}>"
 
 
+def structure(text: str) -> Any:
+    """The object or array that a text spells, or None if it is not such JSON."""
+    if not text.lstrip().startswith(("{", "[")):
+        return None
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+
+
 def _simplify(value: Any) -> Any:
     """One step from a value that `json` does not know towards one that it does."""
     match value:

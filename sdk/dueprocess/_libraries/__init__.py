@@ -1,0 +1,105 @@
+"""Switching on the instrumentation of each library that the program imports, before or after `instrument`."""
+
+import functools
+import importlib
+import importlib.util
+import sys
+from dataclasses import dataclass
+from types import ModuleType
+
+from dueprocess._log import Guard, logger, warn_once
+
+
+@dataclass(frozen=True)
+class _Library:
+    module: str
+    mark: str
+    """A name in the module. It tells the library from an application's own `agents` package."""
+    extra: str
+    """Also the name of the module here that switches it on."""
+    instrumentation: tuple[str, str]
+    """A module and a class in it."""
+
+
+_RECORDED = (
+    _Library("openai", "OpenAI", "openai", ("openinference.instrumentation.openai", "OpenAIInstrumentor")),
+    _Library(
+        "anthropic", "Anthropic", "anthropic", ("openinference.instrumentation.anthropic", "AnthropicInstrumentor")
+    ),
+    _Library(
+        "langchain_core",
+        "__version__",
+        "langchain",
+        ("openinference.instrumentation.langchain._tracer", "OpenInferenceTracer"),
+    ),
+    _Library(
+        "agents",
+        "add_trace_processor",
+        "openai-agents",
+        ("openinference.instrumentation.openai_agents._processor", "OpenInferenceTracingProcessor"),
+    ),
+    _Library("pydantic_ai", "Agent", "pydantic-ai", ("pydantic_ai.models.instrumented", "InstrumentationSettings")),
+)
+
+_NOT_RECORDED = {
+    "google.genai": "openinference-instrumentation-google-genai",
+    "groq": "openinference-instrumentation-groq",
+    "litellm": "openinference-instrumentation-litellm",
+    "mistralai": "openinference-instrumentation-mistralai",
+    "cohere": "opentelemetry-instrumentation-cohere",
+    "ollama": "opentelemetry-instrumentation-ollama",
+}
+
+_tried: set[_Library] = set()
+
+
+@functools.cache
+def watch_imports() -> None:
+    """Imports none of the libraries, which take seconds to load."""
+    try:
+        from wrapt import register_post_import_hook
+    except ImportError:  # no extra is installed, so nothing can be recorded
+        _advise_on_installed()
+        return
+    for library in _RECORDED:
+        register_post_import_hook(functools.partial(_switch_on, library), library.module)
+        register_post_import_hook(functools.partial(_switch_on, library), library.instrumentation[0])
+    for module in _NOT_RECORDED:
+        register_post_import_hook(lambda imported: _advise_stock(imported.__name__), module)
+
+
+def _switch_on(library: _Library, _: ModuleType) -> None:
+    module, name = library.instrumentation
+    if library in _tried or not hasattr(sys.modules.get(library.module), library.mark):
+        return
+    if module in sys.modules and not hasattr(sys.modules[module], name):
+        return  # the host is importing the instrumentation itself; its hook comes back here
+    _tried.add(library)
+    try:
+        importlib.import_module(f"{__name__}.{library.extra.replace('-', '_')}").switch_on()
+    except Exception:
+        logger.debug("could not instrument %s", library.module, exc_info=True)
+        _advise_extra(library)
+
+
+def _advise_on_installed() -> None:
+    with Guard("look for model libraries"):
+        from importlib.metadata import distributions
+
+        for library in _RECORDED:
+            ours = library.module != "agents" or any(distributions(name="openai-agents"))
+            if ours and (library.module in sys.modules or importlib.util.find_spec(library.module)):
+                _advise_extra(library)
+        for module in _NOT_RECORDED.keys() & sys.modules.keys():
+            _advise_stock(module)
+
+
+def _advise_extra(library: _Library) -> None:
+    warn_once(f"{library.module} is not being recorded. To record it: pip install -U 'dueprocess[{library.extra}]'")
+
+
+def _advise_stock(module: str) -> None:
+    warn_once(
+        f"direct calls through {module} are not recorded. To record them, pip install {_NOT_RECORDED[module]} "
+        "and point it at the service, as docs/stacks.md shows."
+    )

@@ -1,0 +1,12 @@
+"""The OpenAI client, through OpenInference."""
+
+from openinference.instrumentation.openai import OpenAIInstrumentor
+
+from dueprocess._libraries.clients import instrument_client
+
+# Every request gets a span, named for its response type. Embeddings, files and the like are not a conversation.
+_MODEL_CALLS = ("ChatCompletion", "Completion", "Response")
+
+
+def switch_on() -> None:
+    instrument_client(OpenAIInstrumentor, lambda name: name in _MODEL_CALLS)

@@ -1,0 +1,73 @@
+"""The tracer provider that instrumentations are given. It is never the global one."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from opentelemetry import trace
+from opentelemetry.context import Context
+
+from dueprocess import _scope
+from dueprocess._span import Span
+
+announced: ContextVar[tuple[list[Span], ...]] = ContextVar("dueprocess.announced", default=())
+"""Model calls that a framework has announced by callback. Each list is emptied when its request is seen."""
+
+
+class Tracer(trace.Tracer):
+    def __init__(self, library: str, wanted: Callable[[str], bool] = lambda name: True) -> None:
+        self._library = library
+        self._wanted = wanted
+
+    def start_span(  # type: ignore[override]
+        self,
+        name: str,
+        context: Context | None = None,
+        *,
+        attributes: Mapping[str, Any] | None = None,
+        start_time: int | None = None,
+        **_: Any,
+    ) -> trace.Span:
+        if not self._wanted(name):
+            return trace.NonRecordingSpan(trace.get_current_span().get_span_context())
+        here = _scope.current()
+        given = trace.get_current_span(context) if context else None
+        parent = given if isinstance(given, Span) else here
+        run = (here and here.run) or (parent and parent.run) or {}
+        return Span(name, dict(attributes or {}), parent, run, library=self._library, start_time=start_time)
+
+    @contextmanager
+    def start_as_current_span(  # type: ignore[override]
+        self,
+        name: str,
+        context: Context | None = None,
+        *,
+        record_exception: bool = True,
+        set_status_on_exception: bool = True,
+        end_on_exit: bool = True,
+        **options: Any,
+    ) -> Iterator[trace.Span]:
+        span = self.start_span(name, context, **options)
+        scope = _scope.enter(span if isinstance(span, Span) else _scope.current())
+        try:
+            with trace.use_span(span, end_on_exit, record_exception, set_status_on_exception):
+                yield span
+        finally:
+            _scope.leave(scope)
+
+
+class Provider(trace.TracerProvider):
+    def __init__(self, wanted: Callable[[str], bool] = lambda name: True) -> None:
+        self._wanted = wanted
+
+    def get_tracer(self, instrumenting_module_name: str, *args: Any, **kwargs: Any) -> Tracer:
+        return Tracer(instrumenting_module_name, self._wanted)
+
+
+def framework_is_recording() -> bool:
+    """Whether the request that a client is about to send already has a framework's model span."""
+    here = _scope.current()
+    if here and here.is_recording() and here.is_model_call:
+        return True
+    return any(slot and slot.pop().is_recording() for slot in announced.get())
