@@ -1,0 +1,140 @@
+"""Alerts, as the API and the webhook give them; silences; and the ceilings that a policy may set."""
+
+from datetime import datetime
+from typing import Literal, Self
+from urllib.parse import quote
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+RiskRate = Literal["corrupt_success", "violation", "persuasion"]
+Watched = Literal[RiskRate, "critical_finding", "coverage", "check_failures", "no_runs", "backlog_age"]
+AlertState = Literal["firing", "resolved"]
+AlertSeverity = Literal["critical", "warning"]
+
+
+class _Model(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+
+class Ceiling(_Model):
+    """One entry of a policy's `alerts:` list: `{rate: corrupt_success, above: 0.05}`."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    rate: RiskRate | None = None
+    check: str | None = None
+    """A check's full id, in place of `rate`: its major findings, over the runs that it decided."""
+    above: float = Field(ge=0, lt=1)
+    """A share, so 0.05 for 5%."""
+    runs: int = Field(default=100, ge=1, le=4000)
+    """How many of the latest runs the share is taken over."""
+
+    @model_validator(mode="after")
+    def _names_one_thing(self) -> Self:
+        if (self.rate is None) == (self.check is None):
+            raise ValueError("a ceiling needs either `rate` or `check`")
+        return self
+
+
+class Share(_Model):
+    """Counts, their ratio, and its 95% Wilson interval."""
+
+    count: int
+    of: int
+    rate: float
+    low: float
+    high: float
+
+
+class Driver(_Model):
+    """A check or an agent version, and how many of the alert's latest offending runs have it."""
+
+    name: str
+    count: int
+
+
+class Example(_Model):
+    """An offending run."""
+
+    run: str
+    check: str | None = None
+    event: int | None = None
+    """The index of the last event that the finding cites."""
+    url: str = ""
+    """The run in the console, at that event."""
+
+
+class Alert(_Model):
+    """One episode of one thing being wrong. It fires once, and resolves once."""
+
+    id: str = ""
+    project: str = ""
+    """Empty for an alert about the whole service."""
+    rate: Watched
+    agent: str | None = None
+    environment: str | None = None
+    state: AlertState = "firing"
+    severity: AlertSeverity
+    summary: str
+    check: str | None = None
+    """Set when the figures are those of one check."""
+    version: str | None = None
+    """Set when the figures are those of one version, against the one before."""
+    current: Share | None = None
+    """Since the rise began."""
+    baseline: Share | None = None
+    """Before it."""
+    ceiling: float | None = None
+    """The fixed limit that was passed, if it was one."""
+    checks: list[Driver] = Field(default_factory=list)
+    versions: list[Driver] = Field(default_factory=list)
+    examples: list[Example] = Field(default_factory=list)
+    started_at: datetime | None = None
+    resolved_at: datetime | None = None
+    resolved_by: str | None = None
+    """Who resolved it by hand."""
+    part_of: str | None = None
+    """The id of an alert that already tells of the same trouble; this one is then listed, but not sent."""
+    silenced_until: datetime | None = None
+    url: str = ""
+    """The console's page of alerts."""
+    test: bool = False
+    """True on the sample that `dueprocess alerts test` sends."""
+
+    def linked(self, public_url: str) -> Self:
+        """A copy with links into the console at `public_url`."""
+        base = public_url.rstrip("/")
+        examples = [each.model_copy(update={"url": base + _path(each)}) for each in self.examples]
+        return self.model_copy(update={"url": f"{base}/alerts", "examples": examples})
+
+
+def _path(example: Example) -> str:
+    return f"/runs/{quote(example.run, safe='')}" + ("" if example.event is None else f"#event-{example.event}")
+
+
+class AgentStatus(_Model):
+    """How well the alerter can see one agent in one environment."""
+
+    agent: str
+    environment: str | None
+    runs: int
+    """The final live runs that it has counted."""
+    corrupt_success: Literal["on", "learning", "off"]
+    message: str
+    remedy: str | None = None
+
+
+class Silence(_Model):
+    """Holds back the pages of the alerts that match every field that is set. They are still listed."""
+
+    id: str
+    agent: str | None = None
+    environment: str | None = None
+    rate: Watched | None = None
+    until: datetime
+    by: str
+    reason: str
+
+    def covers(self, alert: Alert) -> bool:
+        pairs = [(self.agent, alert.agent), (self.environment, alert.environment), (self.rate, alert.rate)]
+        return all(wanted is None or wanted == actual for wanted, actual in pairs)
