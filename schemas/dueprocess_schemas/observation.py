@@ -1,6 +1,7 @@
 """What one span or log record says, in no dialect. This is the per-span path, so these are light structs."""
 
 import hashlib
+from datetime import datetime
 from typing import Any, Literal
 
 import msgspec
@@ -8,6 +9,8 @@ import msgspec
 from dueprocess_schemas.log import Event, EventKind
 
 PartKind = EventKind | Literal["tools"]
+Role = Literal["other", "agent", "model", "fragment", "tool", "message", "state", "saved"]
+"""What a span is. A `fragment` is a log record with one message of a model call; `saved` is part of a saved log."""
 
 
 class Part(msgspec.Struct, frozen=True, gc=False):
@@ -42,10 +45,68 @@ def part_of(event: Event) -> Part:
     return part(event.kind, text, event.tool or "", event.call_id or "")
 
 
+class Placement(msgspec.Struct, omit_defaults=True):
+    """What a ready-made event of a saved log has besides its body."""
+
+    index: int
+    """Its position in the run's `events`."""
+    call: int | None = None
+    is_error: bool | None = None
+    by_user: bool = False
+    agent: str | None = None
+    time: datetime | None = None
+
+
 class Facts(msgspec.Struct, omit_defaults=True):
     """All that a span says besides its bodies. Stored as JSON, so a field keeps its name and meaning."""
 
-    role: str = "other"
+    role: Role = "other"
+    source: str = ""
+    """The instrumentation that wrote it. Two sources may describe one call."""
+    failed: bool = False
+    """The model call or tool call ended in an error."""
+    errors: list[int] = []
+    """The digests of the results among its Parts that their message flags as errors."""
+    marks: list[str] = []
+    """What is wrong with its content, such as `no_input`. Assembly turns these into gaps."""
+    clipped: int = 0
+    """The original size in bytes of the largest content that was cut."""
+    order: int = 0
+    """A log record's place among those of its span that have the same time."""
+
+    model: str = ""
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    response_id: str = ""
+    continues: bool = False
+    """The provider keeps the history, so the input holds only what is new."""
+
+    agent: str = ""
+    """The agent that the span names; `declared_agent` and `service` are the names that its resource gives."""
+    declared_agent: str = ""
+    service: str = ""
+    version: str = ""
+    environment: str = ""
+    user: str = ""
+    task: str = ""
+    trial: int | None = None
+    tags: dict[str, str] = {}
+
+    finished: bool = False
+    """It finishes the run, at its end."""
+    success: bool | None = None
+    reported: bool = False
+    """The outcome was posted to the API, so its time is the service's."""
+
+    imported: bool = False
+    """It finishes a run that was read from a file of OTLP."""
+
+    placements: list[Placement] = []
+    """On a saved log's span: one for each Part in `outputs`."""
+    header: dict[str, Any] | None = None
+    """On one span of a saved run: the Run as JSON, less its id, events, system prompt and tools."""
+    event_count: int = 0
+    """Beside `header`: how many events the saved run has, which tells when all have arrived."""
 
 
 class Observation(msgspec.Struct):

@@ -1,0 +1,95 @@
+"""Tool spans, joined to the calls that a model asked for and to the results that it was shown."""
+
+from collections import defaultdict
+from typing import Any
+
+from dueprocess_collector.assembly.steps import Step
+from dueprocess_collector.assembly.timeline import Item, Timeline, arguments_of, keys_of
+from dueprocess_collector.dialects.values import unquoted
+from dueprocess_schemas.observation import Part
+
+_MAX_CONCURRENT = 32
+
+
+class Executions:
+    def __init__(self, timeline: Timeline) -> None:
+        self._timeline = timeline
+        self._calls: dict[Step, Item] = {}
+        self._recent: defaultdict[str, list[Step]] = defaultdict(list)
+        self._sources: defaultdict[Item, set[str]] = defaultdict(set)
+
+    def start(self, step: Step) -> None:
+        part = step.seen.inputs[0]
+        arguments, keys = arguments_of(part), keys_of(part)
+        call = self._running_twin(step, part, arguments) or self._asked_for(step, part, keys)
+        if call is None:
+            call = self._timeline.register(Item(part, step, step.seen.start, recorded=True), keys)
+            self._timeline.items.append(call)
+        elif not call.recorded or call.arguments is None:
+            call.arguments = _as_executed(call.arguments, arguments)
+            call.recorded = True
+        self._calls[step] = call
+        self._recent[part.tool].append(step)
+        self._sources[call].add(step.seen.facts.source)
+
+    def end(self, step: Step) -> None:
+        call, part = self._calls[step], step.seen.outputs[0]
+        result = call.partner
+        if result is None:
+            result = call.partner = Item(part, step, step.seen.end, partner=call)
+            self._timeline.items.append(result)
+        elif result.part.text is None or not (result.recorded or prefers_history(part, result.part)):
+            result.part = part
+        result.recorded = True
+        result.failed |= step.seen.facts.failed
+
+    def _running_twin(self, step: Step, part: Part, arguments: Any) -> Item | None:
+        """The call, if this span is a second account of it: the SDK's decorator inside a framework's own span."""
+        for other in reversed(self._recent[part.tool][-_MAX_CONCURRENT:]):
+            call, outer = self._calls[other], other.seen.inputs[0]
+            nested = step.within is not None and step.within.span_id == other.seen.span_id
+            beside = step.seen.start < other.seen.end and step.seen.facts.source not in self._sources[call]
+            other_id = part.call_id and outer.call_id and part.call_id != outer.call_id
+            if (nested or (beside and not other_id)) and not _differences(arguments_of(outer), arguments):
+                return call
+        return None
+
+    def _asked_for(self, step: Step, part: Part, keys: tuple[Any, ...]) -> Item | None:
+        waiting = self._timeline.unrecorded
+        for key in (*keys, ("tool", part.tool)):
+            call = waiting.find([key])
+            # A call whose result a model has already seen is over, unless an id or a doubtful clock says otherwise.
+            if call and (not call.answered or part.call_id == call.part.call_id != "" or _unsure(step, call)):
+                return call
+        return None
+
+
+def prefers_history(recorded: Part, shown: Part) -> bool:
+    """Whether what the model was shown tells a result better than the tool's own span."""
+    return not recorded.text or (shown.text is not None and unquoted(recorded.text) == shown.text)
+
+
+def _unsure(step: Step, call: Item) -> bool:
+    result = call.partner
+    return step.odd or result is None or result.step.odd or result.time >= step.seen.start
+
+
+def _differences(asked: Any, executed: Any) -> dict[str, Any]:
+    """The plain values in which an execution differs. Spans also show defaults and objects that no model sent."""
+    if not (isinstance(asked, dict) and isinstance(executed, dict)):
+        return {}
+    return {
+        name: value
+        for name, value in executed.items()
+        if name in asked
+        and value != asked[name]
+        and (type(value) is type(asked[name]) or {type(value), type(asked[name])} == {int, float})
+        and isinstance(value, str | int | float)
+    }
+
+
+def _as_executed(asked: Any, executed: Any) -> Any:
+    if asked is None:
+        return executed
+    differences = _differences(asked, executed)
+    return asked | differences if differences else asked

@@ -1,0 +1,145 @@
+"""What a run's log lacks, and how to get it."""
+
+from dueprocess_collector.assembly.steps import Step, has_content
+from dueprocess_collector.dialects.bodies import MAX_DEPTH
+from dueprocess_schemas.log import Event, Evidence, Gap
+from dueprocess_schemas.observation import Observation
+
+MAX_EVENTS = 50_000
+
+_CONVERSATION: list[Evidence] = ["system", "user", "assistant", "tool_arguments", "tool_results"]
+_EVIDENCE: dict[str, Evidence] = {"tool_call": "tool_arguments", "tool_result": "tool_results", "state_change": "state"}
+_EVIDENCE |= {"system": "system", "user": "user", "assistant": "assistant", "reasoning": "reasoning"}
+_RAISE_COUNT = "Raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT and OTEL_SPAN_EVENT_COUNT_LIMIT, or call dueprocess.instrument()."
+_CAPTURE = (
+    "Set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=true and export logs as well as traces; with "
+    "OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental, set it to SPAN_ONLY. Or call dueprocess.instrument()."
+)
+_CAPTURE_BY_SOURCE = {
+    "openinference": "Unset OPENINFERENCE_HIDE_INPUTS, OPENINFERENCE_HIDE_OUTPUTS and the other OPENINFERENCE_HIDE_*.",
+    "traceloop": "Set TRACELOOP_TRACE_CONTENT=true.",
+    "pydantic-ai": "Set include_content=True in Pydantic AI's InstrumentationSettings.",
+    "langsmith": "Unset LANGSMITH_HIDE_INPUTS and LANGSMITH_HIDE_OUTPUTS.",
+    "langfuse": "Set LANGFUSE_OBSERVE_DECORATOR_IO_CAPTURE_ENABLED=true, and leave capture_input and capture_output on.",
+}
+_MARKS = {
+    "dropped": Gap(
+        kind="dropped_attributes",
+        reason="The sender dropped attributes of a model call to keep within its limit, and messages with them.",
+        remedy=_RAISE_COUNT,
+        lacks=_CONVERSATION,
+    ),
+    "limited": Gap(
+        kind="dropped_attributes",
+        reason="The sender dropped attributes to keep within its limit. The messages were read from those that remain.",
+        remedy=_RAISE_COUNT,
+    ),
+    "unreadable": Gap(
+        kind="clipped",
+        reason="A span's messages are not whole JSON, as when a length limit cuts them.",
+        remedy="Unset OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT and OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT.",
+        lacks=_CONVERSATION,
+    ),
+    "unreadable_state": Gap(
+        kind="unreadable",
+        reason="A span's dueprocess.state.changes is not a list of changes.",
+        remedy='Send a JSON array of {"op", "path", "before", "after"}.',
+        lacks=["state"],
+    ),
+    "too_deep": Gap(
+        kind="too_deep",
+        reason=f"A value is nested more than {MAX_DEPTH} levels deep, and was cut there.",
+        remedy="Record a flatter value.",
+        lacks=["tool_arguments", "tool_results", "state"],
+    ),
+    "odd_text": Gap(kind="odd_text", reason="Text held a NUL or invalid Unicode, which is kept as U+FFFD."),
+}
+TOO_LONG = Gap(
+    kind="too_many_events",
+    reason=f"The run has more than {MAX_EVENTS:,} events; the rest are left out.",
+    remedy="Give each conversation or task its own conversation id.",
+    lacks=[*_CONVERSATION, "state"],
+)
+
+
+def gaps_of(steps: list[Step], events: list[Event], recovered: set[Step]) -> list[Gap]:
+    models = [step for step in steps if step.seen.facts.role == "model"]
+    gaps = _missing_content(steps, models, events, recovered) + marks_of([step.seen for step in steps])
+    orphans = any(event.kind == "tool_result" and event.call is None for event in events)
+    if orphans or (models and models[0].seen.facts.continues):
+        gaps.append(
+            Gap(
+                kind="missing_history",
+                reason="The log goes on from something that it does not hold: an earlier response, or a result's call.",
+                remedy="Give every turn the same conversation id, and sample whole conversations or none.",
+                lacks=_CONVERSATION,
+            )
+        )
+    if any(step.odd for step in steps):
+        reason = "A span's time is zero, before 2000 or in the future, so its events have none."
+        gaps.append(Gap(kind="odd_clock", reason=reason, remedy="Set the sender's clock."))
+    return gaps
+
+
+def marks_of(observations: list[Observation]) -> list[Gap]:
+    """The gaps that spans show by themselves."""
+    marks = {mark for seen in observations for mark in seen.facts.marks}
+    if "dropped" in marks:
+        marks.discard("limited")
+    gaps = [gap.model_copy(deep=True) for mark, gap in _MARKS.items() if mark in marks]
+    if clipped := [seen for seen in observations if seen.facts.clipped]:
+        parts = [part for seen in clipped for part in seen.inputs + seen.outputs]
+        kinds = {part.kind for part in parts if (part.text or "").endswith(" bytes]")} or {part.kind for part in parts}
+        gaps.append(
+            Gap(
+                kind="clipped",
+                reason=f"Content of {max(seen.facts.clipped for seen in clipped)} bytes was cut to fit a limit.",
+                remedy="Have tools return less at a time, or a reference to what is large.",
+                lacks=sorted({_EVIDENCE[kind] for kind in kinds if kind in _EVIDENCE}) or _CONVERSATION,
+            )
+        )
+    return gaps
+
+
+def _missing_content(steps: list[Step], models: list[Step], events: list[Event], recovered: set[Step]) -> list[Gap]:
+    lacks: set[Evidence] = set()
+    silent = [step for step in steps if "no_input" in step.seen.facts.marks]
+    told = {
+        part.kind
+        for step in steps
+        if step.seen.facts.role == "message"
+        for part in step.seen.inputs + step.seen.outputs
+    }
+    if not told >= {"user", "assistant"}:  # else the application records the conversation itself
+        silent += [step for step in models if not _has_input(step.seen) and not step.seen.facts.failed]
+        mute = [step for step in models if "no_output" in step.seen.facts.marks and step not in recovered]
+        lacks.update(["assistant", "tool_arguments"] if mute else [])
+        silent_or_mute = silent + mute
+    else:
+        silent_or_mute = silent
+    lacks.update(_CONVERSATION if silent else [])
+    for event in events:
+        if event.kind == "tool_call" and event.arguments is None:
+            lacks.add("tool_arguments")
+        elif event.kind == "tool_result" and event.text is None:
+            lacks.add("tool_results")
+    if not lacks:
+        return []
+    source = (silent_or_mute or [step for step in steps if step.seen.facts.role == "tool"] or steps)[
+        0
+    ].seen.facts.source
+    remedy = next((remedy for name, remedy in _CAPTURE_BY_SOURCE.items() if name in source), _CAPTURE)
+    if not silent_or_mute and remedy is _CAPTURE:
+        remedy = f"Record gen_ai.tool.call.arguments and gen_ai.tool.call.result on tool spans. {remedy}"
+    missing = [evidence for evidence in _CONVERSATION if evidence in lacks]
+    what = (
+        "the messages of model calls"
+        if silent
+        else ", ".join(missing).replace("_", " ").replace("assistant", "answers")
+    )
+    return [Gap(kind="no_content", reason=f"Content was not captured: {what}.", remedy=remedy, lacks=missing)]
+
+
+def _has_input(call: Observation) -> bool:
+    """A call that was given a system prompt alone, as an agent that speaks first is, has all its input."""
+    return has_content(call.inputs) or any(part.kind == "system" for part in call.inputs[-1:])

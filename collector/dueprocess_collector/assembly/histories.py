@@ -1,0 +1,285 @@
+"""Model calls. Each repeats some or all of what came before, so the work is to find where the news begins.
+
+There are two ways. If a call's input starts with an earlier call's whole input, the rest is news. Otherwise the
+history was windowed, summarised or rewritten, and the news begins after the last model output that it repeats.
+"""
+
+import re
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from dueprocess_collector.assembly.executions import prefers_history
+from dueprocess_collector.assembly.steps import Step
+from dueprocess_collector.assembly.timeline import Item, Timeline, arguments_of, keys_of
+from dueprocess_schemas.observation import Part
+
+_MAX_OPEN = 64
+_SPOKEN = ("assistant", "tool_call")
+_SUMMARY = re.compile(
+    r"summary of .{0,30}(conversation|earlier|previous)|(conversation|chat) summary|^\W*summary\b", re.I
+)
+
+
+@dataclass(slots=True, eq=False)
+class _Call:
+    step: Step
+    system: list[Part]
+    history: list[Part]
+    outputs: list[Item] = field(default_factory=list)
+    has_past: bool = False
+    """Its history holds something that a model said."""
+
+
+class Histories:
+    def __init__(self, timeline: Timeline) -> None:
+        self._timeline = timeline
+        self._open: list[_Call] = []
+        """The calls that no later call has continued, oldest first."""
+        self._calls: dict[Step, _Call] = {}
+        self._latest: _Call | None = None
+        self._keys: dict[int, tuple[Hashable, ...]] = {}
+        self._known: dict[Hashable, Item] = {}
+        self._followers: dict[Item, list[Part]] = {}
+        self._prompts: set[Hashable] = set()
+        self._question: tuple[Item, _Call] | None = None
+        self._stateless = False
+        self.recovered: set[Step] = set()
+        """The calls whose output is known from a later history, if from nowhere else."""
+
+    def hear(self, step: Step) -> None:
+        """Add what is new in a model call's input."""
+        inputs = step.seen.inputs
+        lead = 0
+        while lead < len(inputs) and inputs[lead].kind in ("tools", "system"):
+            lead += 1
+        call = self._calls[step] = _Call(step, [part for part in inputs[:lead] if part.kind == "system"], inputs[lead:])
+        news: list[Item] = []
+        for part in call.system:
+            self._prompt(part, step, news)
+        if call.history:
+            self._read(call, self._boundary(call, news), news)
+            self._open = [*self._open[1 - _MAX_OPEN :], call]
+            self._latest = call
+        self._timeline.items += news
+
+    def answer(self, step: Step) -> None:
+        """Add a model call's output."""
+        call = self._calls[step]
+        for part in step.seen.outputs:
+            if part.kind == "tool_result":  # of a tool that the provider ran
+                self._result(part, step, self._timeline.items, old=False)
+                continue
+            keys = self._keys_of(part)
+            item = self._told_early(call, part, keys)
+            if item is None:
+                item = self._timeline.register(Item(part, step, step.seen.end, produced=True), keys)
+                self._timeline.items.append(item)
+            item.produced = True
+            self._known[keys[0]] = item
+            call.outputs.append(item)
+
+    def record(self, step: Step) -> None:
+        """Add a message that has a span of its own, unless a model call has just shown it."""
+        for part in step.seen.inputs + step.seen.outputs:
+            keys = self._keys_of(part)
+            item = self._timeline.unrecorded.find(keys)
+            latest = self._latest
+            if item and latest and (item.step is latest.step or (item.produced and not item.echoed)):
+                item.recorded = True
+            elif part.kind != "system" or keys[0] not in self._prompts:
+                item = self._timeline.register(Item(part, step, step.seen.start, recorded=True), keys)
+                self._timeline.items.append(item)
+                self._known[keys[0]] = item
+                if part.kind == "system":
+                    self._prompts.add(keys[0])
+
+    def _keys_of(self, part: Part) -> tuple[Hashable, ...]:
+        keys = self._keys.get(part.digest)
+        if keys is None:
+            keys = self._keys[part.digest] = keys_of(part)
+        return keys
+
+    def _boundary(self, call: _Call, news: list[Item]) -> int:
+        """Where the news begins in a call's history."""
+        history = call.history
+        earlier = self._extended(call)
+        if earlier and len(earlier.history) < len(history):
+            self._open.remove(earlier)
+            call.has_past = earlier.has_past
+            if history[len(earlier.history)].kind != "user":
+                self.recovered.add(earlier.step)
+            return len(earlier.history)
+        anchor, item = self._anchor(history)
+        call.has_past = item is not None
+        if earlier and (item is None or item.echoed) and self._is_retry(call, earlier):
+            self._open.remove(earlier)
+            for output in earlier.outputs:
+                output.withdrawn = not (output.recorded or output.echoed or output.partner)
+            return len(history)
+        if item is None:
+            self._stateless |= self._latest is not None and self._latest.step.agent == call.step.agent
+            return 0
+        for part in history[: anchor + 1]:
+            self._old(part, call, news)
+        self._open = [other for other in self._open if item not in other.outputs]
+        after, before = history[anchor + 1 :], self._followers.get(item, [])
+        self._followers[item] = after
+        same = 0
+        while same < min(len(after), len(before)) and self._keys_of(after[same]) == self._keys_of(before[same]):
+            same += 1
+        return anchor + 1 + same
+
+    def _extended(self, call: _Call) -> _Call | None:
+        """The open call with the longest input that this call's input starts with."""
+        history, best, longest = call.history, None, 0
+        for earlier in reversed(self._open):
+            size = len(earlier.history)
+            if longest < size <= len(history) and history[size - 1] == earlier.history[-1]:
+                if history[:size] == earlier.history:
+                    best, longest = earlier, size
+        return best
+
+    def _anchor(self, history: list[Part]) -> tuple[int, Item | None]:
+        """The last thing in a history that a model is known to have said."""
+        for index in reversed(range(len(history))):
+            if history[index].kind in _SPOKEN:
+                keys = self._keys_of(history[index])
+                if item := self._timeline.unechoed.find(keys) or self._known.get(keys[0]):
+                    return index, item
+        return -1, None
+
+    def _is_retry(self, call: _Call, earlier: _Call) -> bool:
+        """The same input again is another attempt, unless inputs hold no history and the user said it again."""
+        if earlier.step.seen.facts.failed:
+            return True
+        if earlier is not self._latest or earlier.system != call.system or earlier.step.within is not call.step.within:
+            return False
+        same_trace = earlier.step.seen.trace_id == call.step.seen.trace_id
+        said_again = self._timeline.unechoed.find(self._keys_of(call.history[-1])) is not None
+        return call.has_past or (same_trace and not (self._stateless or call.step.seen.facts.continues or said_again))
+
+    def _old(self, part: Part, call: _Call, news: list[Item]) -> None:
+        """Take note of something before the boundary. If it is not known, the application put it there."""
+        if part.kind == "tool_result":
+            self._result(part, call.step, news, old=True)
+            return
+        keys = self._keys_of(part)
+        if part.kind in _SPOKEN and self._echo(part, keys):
+            return
+        if keys[0] in self._known or part.kind == "reasoning":
+            return
+        if part.kind == "tool_call":
+            news.append(self._new(part, call.step, keys))
+        elif not self._is_rewording(part):
+            self._prompt(replace(part, kind="system"), call.step, news)
+        else:
+            self._known[keys[0]] = self._timeline.items[-1]
+
+    def _is_rewording(self, part: Part) -> bool:
+        """Whether it is the last question, with or without the context that was added to it for one call."""
+        asked, text = (self._question[0].part.text if self._question else None), part.text or ""
+        return part.kind == "user" and asked is not None and (text in asked or asked in text)
+
+    def _read(self, call: _Call, boundary: int, news: list[Item]) -> None:
+        step, history = call.step, call.history
+        last_spoken: tuple[int, Item] | None = None
+        for index in range(boundary, len(history)):
+            part = history[index]
+            if part.kind == "tool_result":
+                self._result(part, step, news, old=False)
+                continue
+            keys = self._keys_of(part)
+            if part.kind == "system" or (part.kind == "user" and self._is_instruction(call, index)):
+                if keys[0] not in self._known:
+                    self._prompt(replace(part, kind="system"), step, news)
+                continue
+            item = self._echo(part, keys)
+            if item and item.recorded and not item.produced and news:
+                item.ahead = [*(item.ahead or ()), *news]
+                news.clear()
+            if item is None and not (part.kind == "user" and self._asked_twice(call, keys)):
+                item = self._new(part, step, keys)
+                news.append(item)
+            if item and part.kind == "user":
+                self._question = item, call
+            elif item and part.kind in _SPOKEN:
+                last_spoken, call.has_past = (index, item), True
+        if last_spoken:
+            self._followers[last_spoken[1]] = history[last_spoken[0] + 1 :]
+
+    def _is_instruction(self, call: _Call, index: int) -> bool:
+        """Whether a message in the user's role is not the user's: a tool's prompt to a sub-agent, or a summary."""
+        if call.step.within is not None:
+            return True
+        opens = index == 0 and len(call.history) > 1 and self._latest is not None
+        return opens and _SUMMARY.search((call.history[0].text or "")[:200]) is not None
+
+    def _asked_twice(self, call: _Call, keys: tuple[Hashable, ...]) -> bool:
+        """Whether the user's last message, still unanswered in this history, already went to another prompt."""
+        if self._question is None or self._keys_of(self._question[0].part) != keys:
+            return False
+        item, earlier = self._question
+        if earlier is call or any(output.echoed for output in earlier.outputs) or earlier.step in self.recovered:
+            return False
+        if earlier.step.seen.facts.failed:
+            return True
+        aside = earlier.system != call.system and earlier.step.seen.trace_id == call.step.seen.trace_id
+        opening = len(self._followers) == 0 and not call.step.seen.facts.continues and earlier is self._open[0]
+        return aside and (earlier.has_past != call.has_past or opening)
+
+    def _echo(self, part: Part, keys: tuple[Hashable, ...]) -> Item | None:
+        """The event that this is the first repetition of, if it is one."""
+        item = self._timeline.unechoed.find(keys)
+        if item:
+            item.echoed = True
+            self._known[keys[0]] = item
+            if part.kind == "tool_call" and item.part.call_id != part.call_id:
+                self._timeline.unanswered.add(item, [(part.call_id, part.tool), part.call_id])
+            if part.kind == "tool_call" and item.arguments is None:
+                item.arguments = arguments_of(part)
+        return item
+
+    def _new(self, part: Part, step: Step, keys: tuple[Hashable, ...]) -> Item:
+        item = self._known[keys[0]] = self._timeline.register(Item(part, step, step.seen.start, echoed=True), keys)
+        return item
+
+    def _prompt(self, part: Part, step: Step, news: list[Item]) -> None:
+        """A system prompt is an event when it is first seen, and so is each change of it."""
+        key = (part.kind, (part.text or "").strip())
+        if key not in self._prompts:
+            self._prompts.add(key)
+            news.append(Item(part, step, step.seen.start, echoed=True))
+
+    def _result(self, part: Part, step: Step, news: list[Item], *, old: bool) -> None:
+        repeated = part.digest in self._known
+        if old and repeated:
+            return
+        keys: list[Hashable] = [(part.call_id, part.tool), part.call_id] if part.call_id else []
+        call = self._timeline.unanswered.find(keys)
+        if call is None and not (part.call_id and (old or repeated)):
+            call = self._timeline.unanswered.find([("tool", part.tool) if part.tool else None])
+            if call and call.part.call_id and part.call_id and not call.echoed and call.produced:
+                call = None  # both have ids, and they differ
+        if call is None and (old or repeated):
+            return
+        result = call.partner if call else None
+        if result is None:
+            result = Item(part, step, step.seen.start, partner=call)
+            news.append(result)
+        elif prefers_history(result.part, part) and part.text is not None:
+            result.part = part
+        result.failed |= part.digest in step.seen.facts.errors
+        self._known[part.digest] = result
+        if call:
+            call.partner, call.answered = result, True
+
+    def _told_early(self, call: _Call, part: Part, keys: tuple[Hashable, ...]) -> Item | None:
+        """The event, if another witness told of this output first: from inside the call, or by a clock that is off."""
+        step = call.step
+        item = self._timeline.unproduced.find(keys)
+        if item and (item.time >= step.seen.start or (part.call_id and item.part.digest == part.digest)):
+            return item
+        item = self._known.get(keys[0])
+        return item if item and step.odd and item.echoed and not item.produced else None

@@ -1,0 +1,28 @@
+"""Whether the application has finished a run, and with what outcome."""
+
+from dueprocess_collector.assembly.clock import is_odd
+from dueprocess_schemas.observation import Observation
+
+
+def outcome_of(finishes: list[Observation]) -> bool | None:
+    """The latest outcome. One posted to the API is on another clock, so it also wins by being received later."""
+    outcomes = sorted((seen for seen in finishes if seen.facts.success is not None), key=_recency, reverse=True)
+    sent = next((seen for seen in outcomes if not seen.facts.reported), None)
+    posted = next((seen for seen in outcomes if seen.facts.reported), None)
+    if posted and sent and posted.received > sent.received:
+        return posted.facts.success
+    return outcomes[0].facts.success if outcomes else None
+
+
+def is_finished(finishes: list[Observation], activity: list[Observation]) -> bool:
+    """Whether a finish stands: only activity that starts after it reopens the run."""
+    timed = [seen for seen in activity if not is_odd(seen)] if finishes else []
+    latest = max((seen.start for seen in timed), default=0)
+    if any(finish.end >= latest or is_odd(finish) for finish in finishes):
+        return True
+    posted = max((finish for finish in finishes if finish.facts.reported), key=_recency, default=None)
+    return posted is not None and not any(seen.start > posted.end and seen.received > posted.received for seen in timed)
+
+
+def _recency(finish: Observation) -> tuple[bool, int, int]:
+    return not is_odd(finish), finish.end, finish.start

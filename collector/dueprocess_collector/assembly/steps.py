@@ -1,0 +1,198 @@
+"""What the agent did, each thing once, out of the spans and records that describe it in part or twice over."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from dueprocess_collector.assembly.clock import is_odd
+from dueprocess_collector.assembly.lineage import Lineage
+from dueprocess_schemas.observation import Observation, Part
+
+_CONTENT_MARKS = frozenset({"no_output", "dropped", "unreadable"})
+_MAX_CONCURRENT = 32
+
+
+@dataclass(slots=True, eq=False)
+class Step:
+    """A model call, a tool's execution, a message or a change of state."""
+
+    seen: Observation
+    odd: bool
+    """Its clock cannot be believed."""
+    agent: str
+    within: Observation | None
+    """The tool span that it ran inside."""
+    runs_tools: bool = False
+    """A model span with tool spans inside it."""
+
+
+def steps_of(observations: list[Observation]) -> list[Step]:
+    """A run's activity, by its start."""
+    lineage = Lineage(observations)
+    active = [seen for seen in observations if seen.facts.role != "other"]
+    if any(seen.record for seen in active):
+        active = _with_records_folded(active)
+    agent_of = lineage.nearest(lambda seen: seen.facts.agent)
+    call_around = lineage.nearest(lambda seen: seen if seen.facts.role in ("model", "tool") else None)
+    tool_around = lineage.nearest(lambda seen: seen if seen.facts.role == "tool" else None)
+
+    models, others, inside, with_tools = [], [], defaultdict(list), set()
+    for seen in sorted(active, key=_order):
+        outer = None if seen.record else call_around(lineage.parent(seen))
+        around = _key(outer) if outer and outer.facts.role == "model" else None
+        if seen.facts.role == "model":
+            models.append(seen)
+            if around:
+                inside[around].append(seen)
+        else:
+            others.append(seen)
+            if seen.facts.role == "tool":
+                with_tools.add(around)
+    models = _without_twins(_without_wrappers(models, inside) if inside else models)
+    kept = models + [seen for seen in others if seen.facts.role != "agent"]
+    for seen in _standing_in([seen for seen in others if seen.facts.role == "agent"], models):
+        kept.append(seen)
+        with_tools.add(_key(seen))
+    return [
+        Step(seen, is_odd(seen), agent_of(seen) or "", tool_around(lineage.parent(seen)), _key(seen) in with_tools)
+        for seen in sorted(kept, key=_order)
+    ]
+
+
+def has_content(parts: list[Part]) -> bool:
+    """Whether any of a model call's input is conversation, with its text."""
+    return any(part.text is not None and part.kind not in ("tools", "system") for part in reversed(parts))
+
+
+def _key(seen: Observation) -> tuple[str, str, int]:
+    return seen.trace_id, seen.span_id, seen.record
+
+
+def _order(seen: Observation) -> tuple[object, ...]:
+    return seen.start, len(seen.inputs), -seen.end, seen.trace_id, seen.span_id, seen.record
+
+
+def _with_records_folded(active: list[Observation]) -> list[Observation]:
+    """Join log records to the model span that they describe. Without such a span, they are calls of their own."""
+    spans = {_key(seen): seen for seen in active if not seen.record}
+    records = defaultdict(list)
+    for seen in sorted(active, key=lambda seen: (seen.start, bool(seen.outputs), seen.facts.order, seen.record)):
+        if seen.record:
+            records[seen.trace_id, seen.span_id, 0].append(seen)
+    alone = []
+    for key, written in records.items():
+        calls = _joined([seen for seen in written if seen.facts.role == "fragment"])
+        calls += [seen for seen in written if seen.facts.role != "fragment"]
+        if key in spans and spans[key].facts.role in ("model", calls[0].facts.role):
+            for call in calls:
+                spans[key] = _merged(spans[key], call)
+        else:
+            alone += calls
+    return [*spans.values(), *alone]
+
+
+def _joined(fragments: list[Observation]) -> list[Observation]:
+    """Model calls out of single messages: a call ends with its output."""
+    calls: list[Observation] = []
+    for fragment in fragments:
+        if not calls or (fragment.inputs and calls[-1].outputs):
+            facts = replace(fragment.facts, role="model", errors=[], marks=[])
+            calls.append(replace(fragment, inputs=[], outputs=[], facts=facts))
+        call = calls[-1]
+        call.inputs += fragment.inputs
+        call.outputs += fragment.outputs
+        call.end = fragment.end
+        call.facts.errors += fragment.facts.errors
+        call.facts.marks += fragment.facts.marks
+        call.facts.clipped = max(call.facts.clipped, fragment.facts.clipped)
+    for call in calls:
+        if not call.outputs:
+            call.facts.marks.append("no_output")
+    return calls
+
+
+def _merged(call: Observation, twin: Observation) -> Observation:
+    """Two accounts of one model call as one, in the place of the first, with the content of the fuller."""
+    best, other = sorted((call, twin), key=_fullness, reverse=True)
+    counted = call.facts if call.facts.input_tokens is not None else twin.facts
+    outputs = best.outputs or other.outputs
+    marks = {*best.facts.marks, *(mark for mark in other.facts.marks if mark not in _CONTENT_MARKS)}
+    if outputs or call.facts.failed or "no_output" not in other.facts.marks:
+        marks.discard("no_output")
+    offered = [part for part in other.inputs[:1] if part.kind == "tools" and part not in best.inputs[:1]]
+    facts = replace(
+        call.facts,
+        marks=sorted(marks),
+        errors=call.facts.errors + twin.facts.errors,
+        clipped=best.facts.clipped,
+        model=call.facts.model or twin.facts.model,
+        agent=call.facts.agent or twin.facts.agent,
+        response_id=call.facts.response_id or twin.facts.response_id,
+        continues=call.facts.continues or twin.facts.continues,
+        input_tokens=counted.input_tokens,
+        output_tokens=counted.output_tokens,
+    )
+    return replace(call, inputs=offered + best.inputs, outputs=outputs, facts=facts)
+
+
+def _fullness(call: Observation) -> tuple[bool, ...]:
+    return has_content(call.inputs), _CONTENT_MARKS.isdisjoint(call.facts.marks), bool(call.inputs)
+
+
+def _without_wrappers(
+    models: list[Observation], inside: dict[tuple[str, str, int], list[Observation]]
+) -> list[Observation]:
+    """A model span around others is the same call again, or its attempts: the last of them takes what it adds."""
+    calls = {_key(seen): seen for seen in models}
+    heirs: dict[tuple[str, str, int], tuple[str, str, int]] = {}
+    for outer, inner in inside.items():
+        heir = _key(inner[-1])
+        while heir in heirs:
+            heir = heirs[heir]
+        if heir == outer:  # spans that are each other's parents
+            continue
+        wrapper = calls.pop(outer)
+        if any(seen.facts.input_tokens is not None for seen in inner[:-1]):
+            wrapper = replace(wrapper, facts=replace(wrapper.facts, input_tokens=None, output_tokens=None))
+        calls[heir], heirs[outer] = _merged(calls[heir], wrapper), heir
+    return sorted(calls.values(), key=_order)
+
+
+def _without_twins(models: list[Observation]) -> list[Observation]:
+    """Two instrumentations may each write a span for one call without either being the other's parent."""
+    if len({seen.facts.source for seen in models}) < 2:
+        return models
+    calls: list[Observation] = []
+    for seen in models:
+        for index in reversed(range(max(0, len(calls) - _MAX_CONCURRENT), len(calls))):
+            if _same_call(calls[index], seen):
+                calls[index] = _merged(calls[index], seen)
+                break
+        else:
+            calls.append(seen)
+    return calls
+
+
+def _same_call(earlier: Observation, later: Observation) -> bool:
+    if earlier.facts.source == later.facts.source or later.start >= earlier.end:
+        return False
+    if earlier.facts.response_id and earlier.facts.response_id == later.facts.response_id:
+        return True
+    if has_content(earlier.inputs) and has_content(later.inputs):
+        return earlier.inputs[-1].text == later.inputs[-1].text
+    counts = {earlier.facts.input_tokens, later.facts.input_tokens} - {None}
+    return later.end <= earlier.end and len(counts) < 2
+
+
+def _standing_in(agents: list[Observation], models: list[Observation]) -> list[Observation]:
+    """An agent span repeats its model calls and sums their tokens, so it counts only in a trace that shows none."""
+    shown = {seen.trace_id for seen in models}
+    busy_until: dict[str, int] = {}
+    kept = []
+    for seen in agents:
+        telling = seen.inputs or seen.outputs or seen.facts.input_tokens is not None
+        if telling and seen.trace_id not in shown and seen.start >= busy_until.get(seen.trace_id, 0):
+            busy_until[seen.trace_id] = seen.end
+            kept.append(replace(seen, facts=replace(seen.facts, role="model")))
+    return kept

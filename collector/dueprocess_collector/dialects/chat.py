@@ -1,0 +1,228 @@
+"""Chat messages, in any provider's or framework's shape, as entries of the standard log.
+
+It reads OpenAI chat messages and Responses items, Anthropic and Bedrock blocks, Gemini and GenAI parts, and
+LangChain and Vercel messages. A shape is told by its keys, so a mixture reads as well as any one of them.
+
+>>> [entry.kind for entry in read_message({"role": "assistant", "content": "Hi", "tool_calls": [{"name": "look"}]})]
+['assistant', 'tool_call']
+"""
+
+import re
+from typing import Any
+
+import msgspec
+
+from dueprocess_collector.dialects import media
+from dueprocess_collector.dialects.values import container, first, mapping, parsed, sequence, text_of, word
+from dueprocess_schemas.log import EventKind
+
+
+class Entry(msgspec.Struct):
+    """One message, call or result, before it is redacted or cut."""
+
+    kind: EventKind
+    text: str | None = None
+    tool: str = ""
+    call_id: str = ""
+    arguments: Any = None
+    """Parsed, where they are JSON."""
+    is_error: bool | None = None
+    """What the message itself says of a result; None if it says nothing."""
+
+
+_ROLES: dict[str, EventKind] = {
+    **dict.fromkeys(("system", "developer"), "system"),
+    **dict.fromkeys(("user", "human"), "user"),
+    **dict.fromkeys(("assistant", "ai", "model", "agent", "chatbot"), "assistant"),
+    **dict.fromkeys(("tool", "function", "ipython"), "tool_result"),
+    "reasoning": "reasoning",
+}
+_CALLS = frozenset({"tool_call", "tool-call", "tool_use", "toolUse", "functionCall", "server_tool_use", "mcp_tool_use"})
+_RESULTS = frozenset({"tool-result", "tool-error", "toolResult", "functionResponse", "function_response"})
+_RESULT_ENDINGS = ("tool_result", "call_response", "call_output")
+_THOUGHTS = frozenset({"reasoning", "thinking", "redacted_thinking", "reasoningContent", "reasoning_content"})
+_TEXTS = frozenset({"text", "input_text", "output_text", "summary_text", "reasoning_text", "refusal"})
+_UNTYPED = (
+    *("toolUse", "toolResult", "reasoningContent", "functionCall", "function_call", "functionResponse"),
+    *("function_response", "inline_data", "inlineData", "image", "document", "video", "text"),
+)
+"""Bedrock and Gemini blocks have no `type`: their one key names it."""
+_ERROR = re.compile(r'\s*(?:(?:Error|ERROR)(?::| executing tool)|\{\s*"error"\s*:\s*"[^"]{1,2000}"\s*\}\s*$)')
+
+
+def reads_as_error(text: str | None) -> bool:
+    """Whether a result that nothing flags is an error by its own words: `Error: …` or `{"error": "…"}`."""
+    return text is not None and _ERROR.match(text) is not None
+
+
+def read_messages(messages: Any, role: EventKind = "user") -> list[Entry]:
+    """The entries of a list of messages, or of one. `role` is for those that name none."""
+    if not isinstance(messages, list):
+        return read_message(messages, role)
+    if messages and all(_is_text_block(message) for message in messages):
+        return _content(messages, role)
+    return [entry for message in messages for entry in read_message(message, role)]
+
+
+def read_message(message: Any, role: EventKind = "user") -> list[Entry]:
+    """The entries of one message: its reasoning, text, calls and results. Empty text is not an entry."""
+    if isinstance(message, list):
+        if len(message) == 2 and word(message[0]) in _ROLES:  # LangChain's ("human", "Hi")
+            return _content(message[1], _ROLES[message[0]])
+        return read_messages(message, role)
+    if not isinstance(message, dict):
+        return _content(message, role)
+    message = _unwrapped(message)
+    named = word(message.get("role") or message.get("type")).lower().removesuffix("chunk").removesuffix("message")
+    if "role" not in message and named not in ("", *_ROLES.keys() - {"reasoning"}):
+        return _content([message], role)  # a Responses item, or a block with no message around it
+    role = _ROLES.get(named, role)
+    content = first(message, "parts", "content", "contents", "refusal", "text")
+    if role == "tool_result" and not (isinstance(content, list) and any(map(_is_result, content))):
+        return [_result(message)]
+    extras = mapping(message.get("additional_kwargs"))
+    thought = first(message, "reasoning_content", "reasoning") or extras.get("reasoning_content")
+    entries = _content(thought, "reasoning") if isinstance(thought, str) else []
+    entries += _content(content, role)
+    if not any(entry.kind == "tool_call" for entry in entries):  # some list each call twice
+        calls = sequence(message.get("tool_calls") or extras.get("tool_calls")) or [message.get("function_call")]
+        entries += [read_call(call) for call in calls + sequence(message.get("invalid_tool_calls")) if mapping(call)]
+    return entries
+
+
+def read_call(call: Any) -> Entry:
+    """A tool call, from whichever keys it has."""
+    call = mapping(call)
+    function = call.get("function")
+    fields = call | function if isinstance(function, dict) else call
+    name = first(fields, "name", "toolName", "tool_name", "function") or word(call.get("type")).removesuffix("_call")
+    arguments = first(fields, "arguments", "input", "args", "action", "server_tool_call")
+    return Entry(
+        "tool_call",
+        tool=word(name),
+        call_id=word(first(call, "call_id", "toolCallId", "toolUseId", "tool_call_id", "id")),
+        arguments={} if arguments == "" else parsed(arguments),
+    )
+
+
+def read_output(output: Any) -> Entry:
+    """What a tool returned, without the message or envelope that a framework put around it."""
+    value = container(output)
+    if isinstance(value, dict):
+        message = _unwrapped(value)
+        if "tool_call_id" in message and "content" in message:
+            return _result(message)
+        if _are_blocks(value.get("content")) and value.keys() <= {"content", "isError", "structuredContent", "_meta"}:
+            return _result(value)  # the Model Context Protocol's
+    return Entry("tool_result", _result_text(value if _are_blocks(value) else output))
+
+
+def _unwrapped(message: dict[str, Any]) -> dict[str, Any]:
+    """A LangChain message without its serialisation."""
+    if "lc" in message and isinstance(message.get("kwargs"), dict):
+        class_path = sequence(message.get("id"))
+        return {"type": class_path[-1] if class_path else "", **message["kwargs"]}
+    if message.keys() == {"type", "data"} and isinstance(message["data"], dict):
+        return {"type": message["type"], **message["data"]}
+    return message
+
+
+def _content(content: Any, role: EventKind) -> list[Entry]:
+    """The entries of a message's content. Neighbouring pieces of text are one entry."""
+    spoken: list[tuple[Entry, list[str]]] = []
+    for block in content if isinstance(content, list) else [content]:
+        for entry in _block(block, "user" if role == "tool_result" else role):
+            if entry.kind in ("tool_call", "tool_result"):
+                spoken.append((entry, []))
+            elif entry.text and not entry.text.isspace():
+                if not spoken or spoken[-1][0].kind != entry.kind:
+                    spoken.append((entry, []))
+                spoken[-1][1].append(entry.text)
+    for entry, texts in spoken:
+        if texts:
+            entry.text = "\n".join(texts)
+    return [entry for entry, _ in spoken]
+
+
+def _block(block: Any, role: EventKind) -> list[Entry]:
+    if not isinstance(block, dict):
+        return [] if block is None else [Entry(role, text_of(block))]
+    kind, fields = _typed(block)
+    if kind in _THOUGHTS or block.get("thought") is True:
+        thought = first(mapping(fields.get("reasoningText")) or fields, "thinking", "reasoning", "text", "content")
+        return _content(thought or fields.get("summary"), "reasoning")
+    if kind in _TEXTS:
+        text = first(block, "text", "content", "refusal")
+        return [] if text is None else [Entry(role, text_of(text))]
+    if _is_result(block):
+        return [_result(fields)]
+    if kind in _CALLS or kind.endswith("_call"):
+        call = read_call(fields)
+        if kind == "mcp_call":  # the provider ran it, and one item holds both halves
+            return [call, _result(fields)]
+        return [call]
+    if kind in media.BLOCK_TYPES:
+        return [Entry(role, media.describe(block, kind))]
+    return [] if kind or "cachePoint" in block else [Entry(role, text_of(block))]
+
+
+def _typed(block: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """A block's type, and the object that has its fields."""
+    if kind := word(block.get("type")):
+        return kind, block
+    for key in _UNTYPED:
+        if block.get(key) is not None:
+            return key, block[key] if isinstance(block[key], dict) else block
+    return "", block
+
+
+def _is_result(block: Any) -> bool:
+    kind = _typed(block)[0] if isinstance(block, dict) else ""
+    return kind in _RESULTS or kind.endswith(_RESULT_ENDINGS)
+
+
+def _is_text_block(block: Any) -> bool:
+    return isinstance(block, dict) and "role" not in block and _typed(block)[0] in _TEXTS
+
+
+def _are_blocks(value: Any) -> bool:
+    """Whether a result is a list of content blocks, and not the tool's own list of records."""
+    return isinstance(value, list) and bool(value) and all(map(_is_content_block, value))
+
+
+def _is_content_block(block: Any) -> bool:
+    if not isinstance(block, dict):
+        return False
+    if "type" not in block:
+        return len(block) == 1 and block.keys() <= {"text", "json", "image", "document"}
+    if word(block["type"]) in _TEXTS:
+        return block.keys() <= {"type", "text", "content", "annotations", "cache_control", "citations", "id", "_meta"}
+    return word(block["type"]) in media.BLOCK_TYPES and bool(block.keys() & {"source", "data", "base64", "image_url"})
+
+
+def _result(fields: dict[str, Any]) -> Entry:
+    keys = ("response", "result", "output", "content", "parts", "contents", "server_tool_call_response", "error")
+    value = first(fields, *keys)
+    flag = first(fields, "is_error", "isError")
+    if fields.get("status") in ("error", "failed") or fields.get("error") or fields.get("type") == "tool-error":
+        flag = True
+    if "toolCallId" in fields and isinstance(value, dict) and "type" in value:  # Vercel's {"type", "value"}
+        flag = flag or word(value["type"]).startswith(("error", "execution-denied"))
+        value = value.get("value", value)
+    captured = value is not None or not fields.keys().isdisjoint(keys)
+    return Entry(
+        "tool_result",
+        ("" if value is None else _result_text(value)) if captured else None,
+        tool=word(first(fields, "name", "toolName", "tool_name")),
+        call_id=word(first(fields, "tool_call_id", "call_id", "tool_use_id", "toolCallId", "toolUseId", "id")),
+        is_error=flag if isinstance(flag, bool) else None,
+    )
+
+
+def _result_text(value: Any) -> str:
+    if not _are_blocks(value):
+        return text_of(value)
+    return "\n".join(
+        text_of(block["json"]) if "json" in block else "".join(entry.text or "" for entry in _block(block, "user"))
+        for block in value
+    )

@@ -1,0 +1,66 @@
+"""A model call, from the request and response that a provider's client sent and got. Several dialects carry these."""
+
+from typing import Any
+
+from dueprocess_collector.dialects.bodies import Bodies
+from dueprocess_collector.dialects.span import Reading
+from dueprocess_collector.dialects.values import container, first, mapping, sequence, tokens, word
+from dueprocess_schemas.observation import Facts, Part
+
+
+def read_exchange(request: Any, response: Any, bodies: Bodies) -> Reading:
+    """Either may be JSON text, a whole body, a list of messages, or None."""
+    request, response = container(request), container(response)
+    asked, answered = mapping(request), mapping(response)
+    details = mapping(answered.get("llm_output")) or answered
+    facts = Facts(
+        role="model",
+        model=bodies.name(first(asked, "model", "modelId") or first(details, "model", "model_name")),
+        response_id=word(details.get("id")),
+        continues=bool(asked.get("previous_response_id") or answered.get("previous_response_id")),
+    )
+    facts.input_tokens, facts.output_tokens = usage(first(details, "usage", "token_usage", "usage_metadata"))
+    inputs = _inputs(request, bodies)
+    if inputs is not None:
+        # A Responses API reply repeats the instructions and the tools, and some libraries record them only there.
+        settings = answered | mapping(asked.get("config")) | mapping(asked.get("toolConfig")) | asked
+        system = first(settings, "system", "instructions", "system_instruction", "systemInstruction")
+        inputs = [*bodies.tools(settings.get("tools")), *bodies.instructions(system), *inputs]
+    return Reading(facts, inputs, _outputs(response, bodies))
+
+
+def usage(value: Any) -> tuple[int | None, int | None]:
+    """The input and output tokens of a usage object. Input includes what was read from or written to a cache."""
+    counts = mapping(value)
+    spent = tokens(first(counts, "input_tokens", "prompt_tokens", "inputTokens", "prompt_token_count"))
+    if spent is not None and "total_tokens" not in counts:  # Anthropic counts cached input apart
+        spent += sum(tokens(counts.get(f"cache_{use}_input_tokens")) or 0 for use in ("read", "creation"))
+    return spent, tokens(first(counts, "output_tokens", "completion_tokens", "outputTokens", "candidates_token_count"))
+
+
+def _inputs(request: Any, bodies: Bodies) -> list[Part] | None:
+    if isinstance(request, dict) and "role" not in request:
+        request = first(request, "messages", "input", "contents", "prompt", "prompts")
+    if isinstance(request, list) and len(request) == 1 and isinstance(request[0], list):  # LangChain's batch of one
+        request = request[0]
+    return None if _withheld(request) else bodies.messages(request)
+
+
+def _outputs(response: Any, bodies: Bodies) -> list[Part] | None:
+    if isinstance(response, dict) and "role" not in response:
+        if options := sequence(first(response, "choices", "candidates", "generations")):
+            # Of several candidates, an application goes on with the first.
+            chosen = mapping(options[0][0] if isinstance(options[0], list) and options[0] else options[0])
+            response = first(chosen, "message", "delta", "content", "text")
+        elif not response.keys().isdisjoint(("output", "message")):
+            response = first(response, "output", "message")
+            response = mapping(response).get("message", response)
+        elif response and response.keys().isdisjoint(("content", "tool_calls", "lc", "type", "usage")):
+            response = [{"content": response}]  # structured output
+    if _withheld(response):
+        return None
+    return bodies.messages([response] if isinstance(response, str) else response, "assistant")
+
+
+def _withheld(value: Any) -> bool:
+    return value is None or value in ({}, "__REDACTED__")

@@ -1,0 +1,36 @@
+"""A tool span, whichever attributes its dialect keeps the name, the arguments and the result in."""
+
+from typing import Any
+
+from dueprocess_collector.dialects.bodies import Bodies
+from dueprocess_collector.dialects.chat import Entry, read_output
+from dueprocess_collector.dialects.span import Reading, Span
+from dueprocess_collector.dialects.values import parsed, word
+from dueprocess_schemas.observation import Facts
+
+
+def read_execution(span: Span, bodies: Bodies, *, name: Any, arguments: Any, result: Any, call_id: Any = "") -> Reading:
+    """A call and its result. A span that ended with neither an error nor a result is a call that went through."""
+    outcome = Entry("tool_result") if result is None else read_output(result)
+    failed = span.failed or bool(outcome.is_error)
+    tool, call_id = word(name) or span.name, word(call_id) or outcome.call_id
+    text = outcome.text if outcome.text or not failed else _error_text(span)
+    return Reading(
+        Facts(role="tool", failed=failed),
+        [bodies.part(Entry("tool_call", tool=tool, call_id=call_id, arguments=_keywords(arguments)))],
+        [bodies.part(Entry("tool_result", text, tool, call_id))],
+    )
+
+
+def _keywords(arguments: Any) -> Any:
+    """The arguments, out of the `{"args", "kwargs"}` that a decorator records."""
+    value = {} if arguments == "" else parsed(arguments)
+    if isinstance(value, dict) and value.keys() == {"args", "kwargs"} and isinstance(value["kwargs"], dict):
+        return ({"args": value["args"]} if value["args"] else {}) | value["kwargs"]
+    return value
+
+
+def _error_text(span: Span) -> str:
+    raised = [word(attributes.get("exception.message")) for name, attributes in span.events if name == "exception"]
+    text = next(filter(None, [*reversed(raised), span.status]), word(span.attributes.get("error.type")))
+    return text.strip().rpartition("\n")[2] if "Traceback (most recent call last)" in text else text

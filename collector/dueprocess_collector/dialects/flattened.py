@@ -1,0 +1,41 @@
+"""Lists that a dialect spreads over numbered attributes: `llm.input_messages.12.message.role`."""
+
+from typing import Any
+
+_MAX_STEPS = 12
+_WRAPPERS = frozenset({"message", "message_content", "tool", "tool_call"})
+"""OpenInference names each item's type in its keys. The names add nothing, so they are left out."""
+
+
+def unflatten(attributes: dict[str, Any], prefix: str) -> list[Any] | None:
+    """The items under `prefix`, in the order of their numbers. None if there are none."""
+    root: dict[str, Any] = {}
+    for key, value in attributes.items():
+        if not key.startswith(prefix):
+            continue
+        steps = [step for step in key[len(prefix) :].split(".", _MAX_STEPS) if step not in _WRAPPERS]
+        if len(steps) < 2 or not steps[0].isdecimal():
+            continue
+        node = root
+        for step in steps[:-1]:
+            if not isinstance(node.get(step), dict):
+                node[step] = {}
+            node = node[step]
+        node.setdefault(steps[-1], value)
+    return _listed(root) if root else None
+
+
+def _listed(node: Any) -> Any:
+    if not isinstance(node, dict):
+        return node
+    if node and all(key.isdecimal() for key in node):
+        return [_listed(node[key]) for key in sorted(node, key=lambda number: (len(number), number))]
+    return {key: _listed(value) for key, value in node.items()}
+
+
+def whole(messages: list[Any] | None) -> list[Any] | None:
+    """The messages, less any that an attribute limit left with no role or nothing but a role."""
+    if messages is None:
+        return None
+    kept = [message for message in messages if isinstance(message, dict) and "role" in message and len(message) > 1]
+    return kept or None

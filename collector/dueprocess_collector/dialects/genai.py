@@ -1,0 +1,163 @@
+"""OpenTelemetry's GenAI conventions: messages in attributes, in a details event, or in one event for each message."""
+
+from typing import Any
+
+from dueprocess_collector.dialects.bodies import Bodies
+from dueprocess_collector.dialects.exchange import read_exchange
+from dueprocess_collector.dialects.execution import read_execution
+from dueprocess_collector.dialects.flattened import unflatten, whole
+from dueprocess_collector.dialects.span import Reading, Span
+from dueprocess_collector.dialects.values import container, first, mapping, sequence, tokens, word
+from dueprocess_schemas.observation import Facts, Part, Role
+
+DETAILS = "gen_ai.client.inference.operation.details"
+CHOICE = "gen_ai.choice"
+MESSAGES = {f"gen_ai.{role}.message": role for role in ("system", "developer", "user", "assistant", "tool")}
+
+_OPERATIONS: dict[str, Role] = {
+    **dict.fromkeys(("chat", "generate_content", "text_completion", "completion", "responses", "response"), "model"),
+    **dict.fromkeys(("invoke_agent", "invoke_workflow"), "agent"),
+    **dict.fromkeys(("embeddings", "embedding", "rerank", "retrieval", "create_agent"), "other"),
+    "execute_tool": "tool",
+}
+_MODEL_KEYS = frozenset(
+    {"gen_ai.input.messages", "gen_ai.output.messages", "gen_ai.request.model", "gen_ai.response.model"}
+    | {"gen_ai.usage.input_tokens", "gen_ai.prompt.0.role", "gen_ai.completion.0.role", "gen_ai.prompt"}
+)
+_NOT_A_TOOL = "(merged tools)"  # Google's ADK sums up parallel calls in one more tool span
+
+
+def read(span: Span, bodies: Bodies) -> Reading | None:
+    role = _role(span)
+    if role == "tool":
+        return _execution(span, bodies)
+    if role == "other":
+        return None
+    attributes = span.attributes
+    for name, details in span.events:
+        if name == DETAILS:
+            attributes = details | attributes
+    reading = _messages(attributes, span, bodies)
+    if role == "agent" and reading.inputs is None and reading.outputs is None:
+        reading.inputs = bodies.messages(attributes.get("pydantic_ai.all_messages"))
+    _add_facts(reading.facts, attributes, bodies)
+    reading.facts.role = role
+    if reading.inputs is not None:
+        offered = first(attributes, "gen_ai.tool.definitions", "gen_ai.request.available_tools")
+        if offered is None and "llm.request.functions.0.name" in attributes:
+            offered = unflatten(attributes, "llm.request.functions.")
+        system = bodies.instructions(attributes.get("gen_ai.system_instructions"))
+        reading.inputs = [*bodies.tools(offered), *system, *reading.inputs]
+    return reading
+
+
+def read_fragment(name: str, body: Any, bodies: Bodies) -> Reading:
+    """A log record that holds one message of a model call."""
+    if name == CHOICE:
+        return Reading(Facts(role="fragment"), [], _choice(mapping(body), bodies))
+    message = _message(name, mapping(body) or {"content": body})
+    return Reading(Facts(role="fragment"), bodies.messages([message]), [])
+
+
+def _role(span: Span) -> Role:
+    attributes = span.attributes
+    operation = word(first(attributes, "gen_ai.operation.name", "llm.request.type"))
+    if role := _OPERATIONS.get(operation):
+        return "other" if attributes.get("gen_ai.tool.name") == _NOT_A_TOOL else role
+    if operation:
+        return "model" if "gen_ai.input.messages" in attributes and "gen_ai.request.model" in attributes else "other"
+    if "gen_ai.tool.name" in attributes or span.name.startswith("execute_tool "):
+        return "tool"
+    if span.name.startswith("invoke_agent"):
+        return "agent"
+    described = span.name == DETAILS or any(name in (DETAILS, CHOICE) for name, _ in span.events)
+    return "model" if described or not _MODEL_KEYS.isdisjoint(attributes) else "other"
+
+
+def _execution(span: Span, bodies: Bodies) -> Reading:
+    attributes, events = span.attributes, dict(span.events)
+    arguments = first(attributes, "gen_ai.tool.call.arguments", "tool_arguments", "gcp.vertex.agent.tool_call_args")
+    result = first(attributes, "gen_ai.tool.call.result", "tool_response", "gcp.vertex.agent.tool_response")
+    # On a tool span, Strands keeps the arguments in the tool message and the result in the choice.
+    if arguments is None:
+        arguments = events.get("gen_ai.tool.message", {}).get("content")
+    if result is None:
+        result = events.get(CHOICE, {}).get("message")
+    reading = read_execution(
+        span,
+        bodies,
+        name=attributes.get("gen_ai.tool.name") or span.name.removeprefix("execute_tool "),
+        call_id=attributes.get("gen_ai.tool.call.id"),
+        arguments=arguments,
+        result=result,
+    )
+    reading.facts.failed |= attributes.get("gen_ai.tool.status") == "error"
+    return reading
+
+
+def _messages(attributes: dict[str, Any], span: Span, bodies: Bodies) -> Reading:
+    """The messages, from whichever generation of the conventions the span follows."""
+    inputs = bodies.messages(attributes.get("gen_ai.input.messages"))
+    outputs = bodies.messages(attributes.get("gen_ai.output.messages"), "assistant")
+    if inputs is not None and outputs is not None:
+        return Reading(Facts(), inputs, outputs)
+    if span.dropped:
+        bodies.flaws.marks.add("dropped")
+    for name, event in span.events:
+        if name in ("gen_ai.content.prompt", "gen_ai.content.completion"):
+            attributes = event | attributes
+    reading = read_exchange(attributes.get("gen_ai.prompt"), attributes.get("gen_ai.completion"), bodies)
+    if inputs is None:
+        sent = [_message(name, event) for name, event in span.events if name in MESSAGES]
+        inputs = bodies.messages(sent or _numbered(attributes, "gen_ai.prompt."))
+    if outputs is None:
+        choices = [event for name, event in span.events if name == CHOICE]
+        numbered = _numbered(attributes, "gen_ai.completion.")
+        outputs = _choice(choices[0], bodies) if choices else bodies.messages(numbered, "assistant")
+    return Reading(
+        reading.facts, reading.inputs if inputs is None else inputs, reading.outputs if outputs is None else outputs
+    )
+
+
+def _numbered(attributes: dict[str, Any], prefix: str) -> list[Any] | None:
+    messages = unflatten(attributes, prefix)
+    if messages and prefix == "gen_ai.completion.":
+        messages = [{"role": "assistant"} | mapping(message) for message in messages]
+    kept = whole(messages)
+    return kept and [message | {"content": _blocks(message.get("content"))} for message in kept]
+
+
+def _message(name: str, fields: dict[str, Any]) -> dict[str, Any]:
+    fields = mapping(fields.get("gen_ai.event.content")) or fields
+    message = {"role": MESSAGES[name]} | {key: value for key, value in fields.items() if value is not None}
+    return message | {"content": _blocks(message["content"])} if "content" in message else message
+
+
+def _choice(choice: dict[str, Any], bodies: Bodies) -> list[Part] | None:
+    choice = mapping(choice.get("gen_ai.event.content")) or choice
+    if choice.get("index"):  # of several candidates, an application goes on with the first
+        return []
+    message = choice.get("message")
+    if mapping(message).keys().isdisjoint(("role", "content", "tool_calls")):
+        message = {"content": _blocks(message)}
+    return bodies.messages([{"tool_calls": choice.get("tool_calls")} | mapping(message)], "assistant")
+
+
+def _blocks(content: Any) -> Any:
+    """Content that is a list of blocks in a string, as that list."""
+    blocks = sequence(content)
+    marks = ("type", "text", "toolUse", "toolResult", "reasoningContent", "image", "document")
+    shaped = blocks and all(isinstance(block, dict) and not block.keys().isdisjoint(marks) for block in blocks)
+    return container(content) if shaped else content
+
+
+def _add_facts(facts: Facts, attributes: dict[str, Any], bodies: Bodies) -> None:
+    get = attributes.get
+    model = word(get("gen_ai.request.model") or get("gen_ai.response.model"))
+    facts.model = bodies.name(model.removeprefix(f"{get('gen_ai.provider.name')}/")) or facts.model
+    facts.response_id = word(get("gen_ai.response.id")) or facts.response_id
+    facts.continues |= bool(get("gen_ai.request.previous_response.id") or get("openai.request.previous_response_id"))
+    spent = tokens(first(attributes, "gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens"))
+    made = tokens(first(attributes, "gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"))
+    if spent is not None or made is not None:
+        facts.input_tokens, facts.output_tokens = spent, made

@@ -1,0 +1,36 @@
+"""Langfuse's `langfuse.observation.*` attributes."""
+
+from typing import Any
+
+from dueprocess_collector.dialects.bodies import Bodies
+from dueprocess_collector.dialects.exchange import read_exchange, usage
+from dueprocess_collector.dialects.execution import read_execution
+from dueprocess_collector.dialects.span import Reading, Span
+from dueprocess_collector.dialects.values import mapping, tokens, word
+
+
+def read(span: Span, bodies: Bodies) -> Reading | None:
+    def field(name: str) -> Any:
+        return span.attributes.get(f"langfuse.observation.{name}")
+
+    kind = span.attributes.get("langfuse.observation.type")
+    if kind not in ("tool", "generation"):
+        return None
+    if field("level") == "ERROR":
+        span.failed, span.status = True, span.status or word(field("status_message"))
+    if kind == "tool":
+        return read_execution(span, bodies, name=span.name, arguments=field("input"), result=field("output"))
+    reading = read_exchange(field("input"), field("output"), bodies)
+    facts = reading.facts
+    facts.model = bodies.name(field("model.name")) or facts.model
+    if counts := mapping(field("usage_details")):
+        facts.input_tokens, facts.output_tokens = _usage(counts)
+    return reading
+
+
+def _usage(counts: dict[str, Any]) -> tuple[int | None, int | None]:
+    if "input" not in counts:
+        return usage(counts)
+    # In Langfuse's own form the kinds do not overlap: `input` leaves out `input_cached_tokens`.
+    spent, made = (sum(tokens(n) or 0 for kind, n in counts.items() if side in kind) for side in ("input", "output"))
+    return tokens(spent), tokens(made)

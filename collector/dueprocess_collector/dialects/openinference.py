@@ -1,0 +1,76 @@
+"""OpenInference (Arize Phoenix): `openinference.span.kind`, numbered `llm.*` attributes, and whole bodies."""
+
+from typing import Any
+
+from dueprocess_collector.dialects.bodies import Bodies
+from dueprocess_collector.dialects.exchange import read_exchange
+from dueprocess_collector.dialects.execution import read_execution
+from dueprocess_collector.dialects.flattened import unflatten, whole
+from dueprocess_collector.dialects.span import Reading, Span
+from dueprocess_collector.dialects.values import first, mapping, tokens, word
+from dueprocess_schemas.observation import Facts, Part
+
+_HIDDEN = "__REDACTED__"
+
+
+def read(span: Span, bodies: Bodies) -> Reading | None:
+    kind = word(span.attributes.get("openinference.span.kind")).upper()
+    if not kind and "llm.input_messages.0.message.role" not in span.attributes and not span.dropped:
+        return None
+    attributes = {key: value for key, value in span.attributes.items() if value != _HIDDEN}
+    if kind == "LLM" or (not kind and any(key.startswith("llm.input_messages.") for key in attributes)):
+        return _model_call(attributes, span.dropped, bodies)
+    if kind == "TOOL" and not (span.name.startswith("handoff") and "tool.name" not in attributes):
+        if attributes.get("tool.name") == "(merged tools)":
+            return Reading(Facts())
+        return read_execution(
+            span,
+            bodies,
+            name=first(attributes, "tool.name", "gen_ai.tool.name"),
+            call_id=first(attributes, "tool.id", "tool_call.id", "gen_ai.tool.call.id")
+            or mapping(attributes.get("metadata")).get("lc_tool_call_id"),
+            arguments=first(attributes, "input.value", "tool_call.function.arguments"),
+            result=attributes.get("output.value"),
+        )
+    return Reading(Facts(agent=bodies.name(attributes.get("agent.name")))) if kind else None
+
+
+def _model_call(attributes: dict[str, Any], dropped: bool, bodies: Bodies) -> Reading:
+    """The whole bodies come first: they outlast the attribute limit, and only they say which results are errors."""
+    request, response = attributes.get("input.value"), attributes.get("output.value")
+    reading = read_exchange(request, response, bodies)
+    facts = reading.facts
+    if not _is_chat(request, reading.inputs):
+        listed = whole(unflatten(attributes, "llm.input_messages."))
+        reading.inputs = bodies.messages(listed) if listed else reading.inputs
+        if dropped:
+            bodies.flaws.marks.add("dropped")
+    if not (dropped and reading.outputs) and (listed := whole(unflatten(attributes, "llm.output_messages."))):
+        reading.outputs = bodies.messages([_once(message) for message in listed], "assistant")
+    if reading.inputs and reading.inputs[0].kind != "tools":
+        offered = [mapping(tool).get("json_schema") for tool in unflatten(attributes, "llm.tools.") or []]
+        reading.inputs = bodies.tools(offered) + reading.inputs
+
+    settings = mapping(attributes.get("llm.invocation_parameters"))
+    asked = attributes.get("llm.request.model_name") or first(settings, "model", "model_name")
+    facts.model = bodies.name(asked) or facts.model or bodies.name(attributes.get("llm.model_name"))
+    facts.continues |= bool(settings.get("previous_response_id"))
+    spent, made = (tokens(attributes.get(f"llm.token_count.{side}")) for side in ("prompt", "completion"))
+    facts.input_tokens = facts.input_tokens if spent is None else spent
+    facts.output_tokens = facts.output_tokens if made is None else made
+    return reading
+
+
+def _is_chat(request: Any, inputs: list[Part] | None) -> bool:
+    """Whether `input.value` held messages, and not a framework's summary of them or JSON that was cut short."""
+    shaped = ('"role"', '"lc"', '"call_id"', '"input"')
+    text = word(request).rstrip()
+    return bool(inputs) and text.endswith(("}", "]")) and any(mark in text for mark in shaped)
+
+
+def _once(message: dict[str, Any]) -> dict[str, Any]:
+    """Text may be listed under both `content` and `contents`; the second has reasoning too."""
+    blocks = message.get("contents")
+    if isinstance(blocks, list) and any(mapping(block).get("type") == "text" for block in blocks):
+        return message | {"content": blocks}
+    return message

@@ -1,0 +1,83 @@
+"""Values as senders write them: JSON inside strings, numbers inside strings, and anything at all by mistake."""
+
+import json
+from typing import Any
+
+import msgspec
+
+MAX_TOKENS = 10**12
+"""A count above this is a mistake. Any run's sum of such counts fits in 64 bits."""
+
+_decode = msgspec.json.Decoder().decode
+
+
+def parsed(value: Any) -> Any:
+    """What a string of JSON holds. Anything else, text that is not JSON included, comes back as it is."""
+    if not isinstance(value, str):
+        return value
+    try:
+        return _decode(value)
+    except (ValueError, RecursionError):
+        pass
+    try:
+        return json.loads(value)  # slower, but it takes half an emoji and NaN
+    except (ValueError, RecursionError):
+        return value
+
+
+def container(value: Any) -> Any:
+    """Like `parsed`, for a field that holds either JSON or plain text: `42` and `"hi"` stay as they are."""
+    return parsed(value) if isinstance(value, str) and value.lstrip()[:1] in ("[", "{") else value
+
+
+def mapping(value: Any) -> dict[str, Any]:
+    """The object that a value is or spells; an empty one if it is something else."""
+    value = container(value)
+    return value if isinstance(value, dict) else {}
+
+
+def sequence(value: Any) -> list[Any]:
+    """The array that a value is or spells; an empty one if it is something else."""
+    value = container(value)
+    return value if isinstance(value, list) else []
+
+
+def first(source: dict[str, Any], *keys: str) -> Any:
+    """The value of the first key that has one."""
+    for key in keys:
+        if (value := source.get(key)) is not None:
+            return value
+    return None
+
+
+def word(value: Any) -> str:
+    """A name or an id, which some senders write as a number."""
+    if isinstance(value, str):
+        return value
+    return str(value) if type(value) is int else ""
+
+
+def text_of(value: Any) -> str:
+    """A string as it is, and any other value as JSON."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def integer(value: Any, low: int, high: int) -> int | None:
+    """A whole number within bounds, however it is written."""
+    value = parsed(value)
+    return int(value) if type(value) in (int, float) and low <= value <= high and value == int(value) else None
+
+
+def tokens(value: Any) -> int | None:
+    """A believable count of tokens."""
+    return integer(value, 0, MAX_TOKENS)
+
+
+def boolean(value: Any) -> bool | None:
+    """True or false, also from senders that can write only strings or numbers."""
+    return {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}.get(str(value).lower())
+
+
+def unquoted(value: Any) -> Any:
+    """A string without the quotes that a dialect adds by writing every value as JSON."""
+    return parsed(value) if isinstance(value, str) and value.startswith('"') else value

@@ -1,0 +1,217 @@
+"""OTLP requests as Observations: the first pure step from spans to a verdict."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
+from opentelemetry.proto.trace.v1 import trace_pb2
+
+from dueprocess import _attributes as names
+from dueprocess_collector import dialects
+from dueprocess_collector.dialects import genai
+from dueprocess_collector.dialects.bodies import MAX_NAME_LENGTH, Bodies, Flaws
+from dueprocess_collector.dialects.context import EVALUATION, add_context, conversation_of, evaluated, resource_facts
+from dueprocess_collector.dialects.span import Reading, Span
+from dueprocess_collector.dialects.values import first, mapping, word
+from dueprocess_schemas.observation import Facts, Observation
+
+_FRAGMENTS = frozenset({genai.CHOICE, *genai.MESSAGES})
+_READ_EVENTS = _FRAGMENTS | {
+    genai.DETAILS,
+    EVALUATION,
+    "exception",
+    "gen_ai.content.prompt",
+    "gen_ai.content.completion",
+}
+
+
+@dataclass
+class Observed:
+    observations: list[Observation] = field(default_factory=list)
+    failures: list[tuple[bytes, str]] = field(default_factory=list)
+    """For each span or record that could not be read: a request that holds it alone, and why. Neither is redacted."""
+
+
+@dataclass
+class _Sender:
+    """What the spans or records of one resource and scope have in common."""
+
+    facts: Facts
+    conversation: str
+    source: str
+    received: int
+
+
+class Observer:
+    """Reads requests in any dialect. It remembers the bodies that it has seen, so keep one for each thread."""
+
+    def __init__(self, redact: Callable[[str], str] | None = None) -> None:
+        self._bodies = Bodies(redact)
+
+    def observe(self, request: ExportTraceServiceRequest | ExportLogsServiceRequest, received: int) -> Observed:
+        """Every span, and every log record about an agent. `received` is in Unix milliseconds. It never raises."""
+        observed = Observed()
+        if isinstance(request, ExportTraceServiceRequest):
+            self._traces(request, received, observed)
+        else:
+            self._logs(request, received, observed)
+        return observed
+
+    def _traces(self, request: ExportTraceServiceRequest, received: int, observed: Observed) -> None:
+        for group in request.resource_spans:
+            resource = _attributes(group.resource.attributes)
+            for scoped in group.scope_spans:
+                sender = self._sender(resource, scoped.scope.name, received)
+                for span in scoped.spans:
+                    try:
+                        observed.observations += self._span(span, sender)
+                    except Exception as error:  # whatever one span holds, it must not cost its neighbours
+                        alone = ExportTraceServiceRequest()
+                        alone.resource_spans.add(resource=group.resource).scope_spans.add(
+                            scope=scoped.scope, spans=[span]
+                        )
+                        observed.failures.append((alone.SerializeToString(), self._reason(error)))
+
+    def _logs(self, request: ExportLogsServiceRequest, received: int, observed: Observed) -> None:
+        moments: dict[tuple[str, int], list[int]] = {}
+        for group in request.resource_logs:
+            resource = _attributes(group.resource.attributes)
+            for scoped in group.scope_logs:
+                sender = self._sender(resource, scoped.scope.name, received)
+                for record in scoped.log_records:
+                    try:
+                        if observation := self._record(record, sender):
+                            _place(observation, moments.setdefault((observation.span_id, observation.start), []))
+                            observed.observations.append(observation)
+                    except Exception as error:
+                        alone = ExportLogsServiceRequest()
+                        alone.resource_logs.add(resource=group.resource).scope_logs.add(
+                            scope=scoped.scope, log_records=[record]
+                        )
+                        observed.failures.append((alone.SerializeToString(), self._reason(error)))
+
+    def _sender(self, resource: dict[str, Any], scope: str, received: int) -> _Sender:
+        facts = resource_facts(resource, self._bodies)
+        return _Sender(facts, conversation_of(resource), self._bodies.name(scope), received)
+
+    def _span(self, span: trace_pb2.Span, sender: _Sender) -> Iterator[Observation]:
+        attributes = _attributes(span.attributes)
+        events = [event for event in span.events if event.name in _READ_EVENTS]
+        view = Span(
+            span.name,
+            attributes,
+            [(event.name, _attributes(event.attributes)) for event in events],
+            failed=span.status.code == trace_pb2.Status.STATUS_CODE_ERROR or bool(attributes.get("error.type")),
+            status=span.status.message,
+            dropped=span.dropped_attributes_count > 0
+            or (span.dropped_events_count > 0 and any(event.name in _FRAGMENTS for event in events)),
+        )
+        self._bodies.flaws = Flaws()
+        seen = self._observation(span, view, dialects.read(view, self._bodies), sender)
+        seen.parent_id = _hex(span.parent_span_id)
+        seen.start, seen.end = span.start_time_unix_nano, span.end_time_unix_nano
+        yield seen
+        for event, (name, details) in zip(events, view.events, strict=True):
+            if name == EVALUATION and (success := evaluated(details)) is not None:
+                time = event.time_unix_nano or seen.end
+                yield Observation(
+                    *(seen.trace_id, seen.span_id, _fingerprint(event.SerializeToString(deterministic=True))),
+                    conversation=seen.conversation or conversation_of(details),
+                    start=time,
+                    end=time,
+                    received=sender.received,
+                    facts=Facts(finished=True, success=success),
+                )
+
+    def _record(self, record: LogRecord, sender: _Sender) -> Observation | None:
+        attributes, body = _attributes(record.attributes), _value(record.body)
+        name = record.event_name or word(first(attributes, "event.name", "gen_ai.event.name"))
+        self._bodies.flaws = Flaws()
+        if name in _FRAGMENTS:
+            view = Span(name, attributes)
+            reading = genai.read_fragment(name, attributes if body is None else body, self._bodies)
+        elif name == genai.DETAILS:
+            view = Span(name, mapping(body) | attributes, failed=bool(attributes.get("error.type")))
+            reading = genai.read(view, self._bodies) or Reading(Facts())
+        elif name == EVALUATION and (success := evaluated(mapping(body) | attributes)) is not None:
+            view, reading = Span(name, attributes), Reading(Facts(finished=True, success=success))
+        elif names.SUCCESS in attributes:
+            view, reading = Span(name, attributes), Reading(Facts())
+        else:
+            return None
+        seen = self._observation(record, view, reading, sender)
+        seen.record = _fingerprint(record.SerializeToString(deterministic=True))
+        seen.start = seen.end = record.time_unix_nano or record.observed_time_unix_nano
+        return seen if seen.trace_id or seen.conversation else None
+
+    def _observation(
+        self, item: trace_pb2.Span | LogRecord, view: Span, reading: Reading, sender: _Sender
+    ) -> Observation:
+        facts = reading.facts
+        if facts.role != "saved":
+            add_context(facts, view.attributes, sender.facts, self._bodies)
+        flaws = self._bodies.flaws
+        if facts.role != "other":
+            facts.source = sender.source
+            facts.failed |= view.failed
+            facts.response_id = facts.response_id[:MAX_NAME_LENGTH].encode(errors="replace").decode()
+            if view.dropped:
+                flaws.marks.add("limited")
+            if facts.role in ("model", "agent") and reading.outputs is None and not facts.failed:
+                flaws.marks.add("no_output")
+            facts.marks = sorted(flaws.marks.union(facts.marks))
+            facts.clipped = max(facts.clipped, flaws.clipped)
+            facts.errors = flaws.errors
+        return Observation(
+            _hex(item.trace_id),
+            _hex(item.span_id),
+            conversation=conversation_of(view.attributes) or sender.conversation,
+            received=sender.received,
+            inputs=reading.inputs or [],
+            outputs=reading.outputs or [],
+            facts=facts,
+        )
+
+    def _reason(self, error: Exception) -> str:
+        return self._bodies.name(f"{type(error).__name__}: {error}")
+
+
+def _place(record: Observation, simultaneous: list[int]) -> None:
+    """Keep the order of a span's records that share a time, as a whole history does on a millisecond clock.
+
+    A message that comes again after another is a second message (a second "yes"), not a second copy.
+    """
+    content = record.record
+    if simultaneous[-1:] != [content]:
+        simultaneous.append(content)
+    record.facts.order = len(simultaneous) - 1
+    if repeats := simultaneous.count(content) - 1:
+        record.record = _fingerprint(b"%d %d" % (content, repeats))
+
+
+def _fingerprint(content: bytes) -> int:
+    return int.from_bytes(hashlib.sha256(content).digest()[:8]) or 1
+
+
+def _hex(identifier: bytes) -> str:
+    return identifier.hex() if any(identifier) else ""
+
+
+def _attributes(pairs: Iterable[KeyValue]) -> dict[str, Any]:
+    return {pair.key: (value := pair.value).string_value or _value(value) for pair in pairs}
+
+
+def _value(value: AnyValue) -> Any:
+    match kind := value.WhichOneof("value"):
+        case "kvlist_value":
+            return _attributes(value.kvlist_value.values)
+        case "array_value":
+            return [_value(item) for item in value.array_value.values]
+        case "bytes_value":
+            return value.bytes_value.decode(errors="surrogateescape")  # mended and marked if it is kept
+    return getattr(value, kind) if kind else None
