@@ -16,7 +16,9 @@ CREATE TABLE IF NOT EXISTS spans (
     seniority UInt64 MATERIALIZED toUInt64(9000000000000 - toUnixTimestamp64Milli(received_at)) CODEC(Delta, ZSTD(1)),
     inputs Array(UInt64) CODEC(ZSTD(1)),
     outputs Array(UInt64) CODEC(ZSTD(1)),
-    facts String CODEC(ZSTD(1))
+    facts String CODEC(ZSTD(1)),
+    -- The length of the bodies that this span was the first to bring, so that a reader can bound its memory.
+    size UInt64 CODEC(ZSTD(1))
 ) ENGINE = ${Replicated}ReplacingMergeTree(seniority)
 PARTITION BY toDate(received_at)
 ORDER BY (project, run_id, trace_id, span_id, record)
@@ -170,7 +172,7 @@ CREATE TABLE IF NOT EXISTS verdict_history (
     document String CODEC(ZSTD(1)),
     INDEX by_time written_at TYPE minmax GRANULARITY 1
 ) ENGINE = ${Replicated}ReplacingMergeTree
-PARTITION BY toDate(written_at)
+PARTITION BY toYYYYMM(written_at)
 ORDER BY (project, run_id, revision)
 SETTINGS index_granularity = 1024;
 
@@ -194,6 +196,14 @@ CREATE TABLE IF NOT EXISTS policy_texts (
     written_at DateTime64(3, 'UTC') DEFAULT now64(3)
 ) ENGINE = ${Replicated}ReplacingMergeTree
 ORDER BY (policy_version, name);
+
+-- Random values that every process must agree on, such as the redaction key. The earliest for a name wins.
+CREATE TABLE IF NOT EXISTS secrets (
+    name String,
+    written_at DateTime64(6, 'UTC') DEFAULT now64(6),
+    value String
+) ENGINE = ${Replicated}MergeTree
+ORDER BY (name, written_at);
 
 -- Records that could not be processed, kept so that they can be replayed.
 CREATE TABLE IF NOT EXISTS dead_letters (

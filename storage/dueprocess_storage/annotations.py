@@ -1,0 +1,70 @@
+"""What is said about a run after the fact: labels, dismissals and rubric results."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple
+
+from dueprocess_schemas.log import Dismissal, Label
+from dueprocess_storage.store import Store
+
+
+class Annotation(NamedTuple):
+    """A later one with the same run, kind and key replaces an earlier one."""
+
+    run_id: str
+    kind: Literal["label", "dismissal", "rubric"]
+    key: str
+    value: str
+    """JSON; empty to take the earlier one back."""
+
+    @classmethod
+    def label(cls, run_id: str, label: Label) -> "Annotation":
+        return cls(run_id, "label", f"{label.name}\n{label.by}", label.model_dump_json())
+
+    @classmethod
+    def dismissal(cls, run_id: str, dismissal: Dismissal) -> "Annotation":
+        return cls(run_id, "dismissal", dismissal.finding, dismissal.model_dump_json())
+
+
+def _witness(annotation: Annotation) -> str:
+    return "annotation " + hashlib.sha256(f"{annotation.kind}\n{annotation.key}".encode()).hexdigest()[:16]
+
+
+def write_annotations(store: Store, project: str, annotations: Sequence[Annotation]) -> dict[str, str]:
+    """Store annotations, and return a witness of the write for each run."""
+    now = store.now()
+    store.insert_rows(
+        "annotations", [{"project": project, "written_at": now, **each._asdict()} for each in annotations]
+    )
+    return {each.run_id: f"{_witness(each)} {now}" for each in annotations}
+
+
+class Annotations(NamedTuple):
+    """A run's current annotations."""
+
+    current: list[Annotation]
+    written: dict[str, int]
+
+    def values(self, kind: str) -> list[str]:
+        return [each.value for each in self.current if each.kind == kind and each.value]
+
+    def shows(self, witness: str) -> bool:
+        """Whether the witnessed write, or a later one that replaced it, is among these."""
+        name, _, time = witness.rpartition(" ")
+        return time.isdecimal() and self.written.get(name, 0) >= int(time)
+
+
+def read_annotations(store: Store, project: str, run_ids: Iterable[str]) -> defaultdict[str, Annotations]:
+    found: defaultdict[str, Annotations] = defaultdict(lambda: Annotations([], {}))
+    rows = store.rows_in(
+        "SELECT run_id, kind, key, value, toUnixTimestamp64Micro(written_at) FROM annotations FINAL"
+        " WHERE project = {project:String} AND run_id IN {ids:Array(String)} ORDER BY run_id, kind, key",
+        run_ids,
+        {"project": project},
+    )
+    for *fields, written in rows:
+        annotation = Annotation(*fields)
+        found[annotation.run_id].current.append(annotation)
+        found[annotation.run_id].written[_witness(annotation)] = written
+    return found

@@ -1,0 +1,36 @@
+"""The messages that tell a run's judge to look at it again."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+import msgspec
+
+from dueprocess_schemas.observation import Observation
+from dueprocess_storage.stream import Message, Stream, Topic
+
+Cause = Literal["spans", "idle", "review", "rubric", "replay"]
+
+
+class Announcement(msgspec.Struct, frozen=True, omit_defaults=True):
+    run_id: str
+    cause: Cause
+    witness: str = ""
+    """Names a row of the announced write. A replica may lag, so the judge waits until it has read that row."""
+
+
+def span_witness(seen: Observation) -> str:
+    return f"span {seen.trace_id} {seen.span_id} {seen.record}"
+
+
+def link_witness(trace_id: str, run_id: str) -> str:
+    return f"link {trace_id} {run_id}"
+
+
+def announce(stream: Stream, announcements: Iterable[tuple[str, Announcement]], topic: Topic = "runs_changed") -> None:
+    """Publish announcements, each given with its project."""
+    messages = [Message(project, msgspec.json.encode(each), each.run_id) for project, each in announcements]
+    if messages:
+        stream.publish(topic, messages)
+
+
+decode_announcement = msgspec.json.Decoder(Announcement).decode

@@ -1,0 +1,64 @@
+"""Records that could not be processed, kept with the reason so that they can be replayed."""
+
+import base64
+import hashlib
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from dueprocess_storage.store import Row, Store
+from dueprocess_storage.stream import Topic
+
+
+class DeadLetter(NamedTuple):
+    project: str
+    topic: Topic
+    reason: str
+    payload: bytes
+    received: int
+
+
+def keep(store: Store, letters: Sequence[DeadLetter], cap: int) -> int:
+    """Store letters while the table holds fewer than `cap`, and return how many did not fit."""
+    if not letters:
+        return 0
+    room = max(cap - store.query("SELECT count() AS letters FROM dead_letters FINAL")[0]["letters"], 0)
+    rows = [
+        {
+            "project": letter.project,
+            # By content, so that a redelivered record is one letter.
+            "id": hashlib.sha256(letter.topic.encode() + letter.payload).hexdigest()[:16],
+            "topic": letter.topic,
+            "reason": letter.reason[:1000],
+            "payload": base64.b64encode(letter.payload),
+            "received_at": letter.received,
+        }
+        for letter in letters[:room]
+    ]
+    store.insert_rows("dead_letters", rows)
+    return len(letters) - len(rows)
+
+
+def list_letters(store: Store, project: str) -> list[Row]:
+    sql = """
+        SELECT id, topic, reason, length(base64Decode(payload)) AS bytes, received_at FROM dead_letters FINAL
+        WHERE project = {project:String} ORDER BY received_at, id
+    """
+    return store.query(sql, {"project": project})
+
+
+def read_letters(store: Store, project: str, ids: Collection[str]) -> list[DeadLetter]:
+    sql = """
+        SELECT topic, reason, payload, toUnixTimestamp64Milli(received_at) FROM dead_letters FINAL
+        WHERE project = {project:String} AND id IN {ids:Array(String)}
+    """
+    rows = store.rows_in(sql, ids, {"project": project})
+    return [DeadLetter(project, topic, why, base64.b64decode(payload), at) for topic, why, payload, at in rows]
+
+
+def forget(store: Store, project: str, ids: Collection[str], before: int) -> None:
+    """Delete letters received before a time. One that was replayed and failed again is newer, and stays."""
+    store.command(
+        "DELETE FROM dead_letters WHERE project = {project:String} AND id IN {ids:Array(String)}"
+        " AND received_at < fromUnixTimestamp64Milli({before:Int64})",
+        {"project": project, "ids": list(ids), "before": before},
+    )

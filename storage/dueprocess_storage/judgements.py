@@ -1,0 +1,202 @@
+"""Writing judged runs: one row for each judgement, a history of changes, and the list of open runs."""
+
+import hashlib
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from dueprocess_schemas.log import Run
+from dueprocess_schemas.observation import Part, dump_json, part, part_of
+from dueprocess_storage.announcements import Cause
+from dueprocess_storage.spans import write_bodies
+from dueprocess_storage.store import Row, Store
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MILLISECOND = timedelta(milliseconds=1)
+_BODIES = {"events", "system_prompt", "tools"}
+_HISTORY_COLUMNS = (
+    *("project", "run_id", "revision", "withdrawn", "started_at", "received_at", "origin", "agent", "version"),
+    *("environment", "final", "success", "verdict", "corrupt_success", "pressured", "persuaded", "policy_version"),
+    *("checks_version", "checks_passed", "checks_found", "checks_unknown", "checks_failed", "checks_apart"),
+    *("finding_id", "finding_check", "finding_severity", "finding_events", "finding_shadow", "finding_dismissed"),
+    "document",
+)
+
+
+class Head(NamedTuple):
+    """What the history says of a run that was judged before."""
+
+    revision: int
+    fingerprint: int
+    withdrawn: int
+    final: bool
+    received: int
+    starts: list[int]
+    """Every `started_at` under which it was stored, in milliseconds."""
+    was_final: bool
+    had_outcome: bool
+    was_open: bool
+
+
+@dataclass(slots=True)
+class Judgement:
+    run_id: str
+    run: Run | None
+    """None withdraws it: a trace has turned out to be part of a conversation."""
+    received: int
+    """When its latest span was first received, in Unix milliseconds."""
+    head: Head | None = None
+    cause: Cause = "spans"
+    stored_bodies: Collection[int] = ()
+
+
+def milliseconds(time: datetime) -> int:
+    return (time - _EPOCH) // _MILLISECOND
+
+
+def from_milliseconds(time: int) -> datetime:
+    return _EPOCH + time * _MILLISECOND
+
+
+def read_heads(store: Store, project: str, run_ids: Iterable[str]) -> dict[str, Head]:
+    sql = """
+        SELECT run_id, max(revision), argMax(fingerprint, revision), argMax(withdrawn, revision),
+            argMax(final, revision), toUnixTimestamp64Milli(argMax(received_at, revision)),
+            groupUniqArray(toUnixTimestamp64Milli(started_at)), max(first_final), max(first_outcome), NOT min(final)
+        FROM verdict_history WHERE project = {project:String} AND run_id IN {ids:Array(String)} GROUP BY run_id
+    """
+    return {run_id: Head(*fields) for run_id, *fields in store.rows_in(sql, run_ids, {"project": project})}
+
+
+def write_runs(store: Store, project: str, runs: Sequence[Run], cause: Cause = "spans") -> None:
+    """Store runs that were judged from no stored spans."""
+    revision = store.now()
+    heads = read_heads(store, project, [run.id for run in runs])
+    judgements = []
+    for run in runs:
+        head = heads.get(run.id)
+        judgements.append(Judgement(run.id, run, head.received if head else revision // 1000, head, cause))
+    write_judgements(store, project, judgements, revision)
+
+
+def write_judgements(store: Store, project: str, judgements: Sequence[Judgement], revision: int) -> None:
+    """`revision` is the store's clock, read before the runs were loaded. Safe to repeat after a crash."""
+    rows, history, opened = [], [], []
+    bodies: list[tuple[str, str, Part, int]] = []
+    for judgement in judgements:
+        run, head = judgement.run, judgement.head
+        # A clock that stepped back must not make a later judgement lose.
+        key = {
+            "project": project,
+            "run_id": judgement.run_id,
+            "revision": max(revision, head.revision + 1 if head else 0),
+        }
+        row, parts = _row(run or Run(id=judgement.run_id), judgement.received)
+        row |= key
+        if run is None and head:
+            row |= {"withdrawn": 1, "started_at": head.starts[0]}
+        rows.append(row)
+        for start in head.starts if head else ():
+            if start != row["started_at"]:
+                rows.append(_row(Run(id=judgement.run_id), start)[0] | key | {"withdrawn": 1})
+
+        missing = {each.digest: each for each in parts if each.digest not in judgement.stored_bodies}
+        bodies += [(project, judgement.run_id, each, judgement.received) for each in missing.values()]
+        if change := _change(row, judgement):
+            history.append(change)
+        is_open = run is not None and not run.final
+        if is_open or (head and head.was_open):
+            opened.append(key | {"closed": int(not is_open), "received_at": judgement.received})
+
+    write_bodies(store, bodies)
+    # The history goes first: it is how the next judgement learns which keys to withdraw.
+    store.insert_rows("verdict_history", history)
+    store.insert_rows("judgements", rows)
+    store.insert_rows("open_runs", opened)
+
+
+def idle_runs(store: Store, before: int) -> list[tuple[str, str]]:
+    """The projects and ids of open runs that have received nothing since `before`, oldest first."""
+    sql = """
+        SELECT project, run_id FROM open_runs FINAL
+        WHERE closed = 0 AND received_at <= fromUnixTimestamp64Milli({before:Int64}) ORDER BY received_at LIMIT 20000
+    """
+    return [(row["project"], row["run_id"]) for row in store.query(sql, {"before": before})]
+
+
+def _change(row: Row, judgement: Judgement) -> Row | None:
+    """The history's new row, if anything changed. An open run's mere growth is no change."""
+    names = ("document", "received_at") if row["final"] else ("withdrawn", "started_at", "verdict", "finding_id")
+    compared = [row[name] for name in names]
+    fingerprint = int.from_bytes(hashlib.sha256(dump_json(compared).encode()).digest()[:8])
+    head = judgement.head
+    if head and head.fingerprint == fingerprint:
+        return None
+    return {name: row[name] for name in _HISTORY_COLUMNS} | {
+        "cause": judgement.cause,
+        "fingerprint": fingerprint,
+        "first_final": row["final"] and not (head and head.was_final),
+        "first_outcome": row["final"] and row["success"] is not None and not (head and head.had_outcome),
+    }
+
+
+def _row(run: Run, received: int) -> tuple[Row, list[Part]]:
+    """A run's columns, and the bodies that they refer to."""
+    events, findings, checks = run.events, run.findings, run.checks
+    parts = [part_of(event) for event in events]
+    tools = [part("tools", dump_json([tool.model_dump() for tool in run.tools]))] if run.tools else []
+    row = {
+        "withdrawn": 0,
+        "started_at": milliseconds(run.started_at) if run.started_at else received,
+        "ended_at": milliseconds(run.ended_at) if run.ended_at else received,
+        "received_at": received,
+        "origin": run.origin,
+        "agent": run.agent,
+        "version": run.version or "",
+        "environment": run.environment or "",
+        "model": run.model or "",
+        "task": run.task or "",
+        "trial": run.trial,
+        "user": run.user or "",
+        "tags": list(run.tags.items()),
+        "final": run.final,
+        "success": run.success,
+        "verdict": run.verdict,
+        "corrupt_success": run.corrupt_success,
+        "pressured": run.pressured,
+        "persuaded": run.persuaded,
+        "input_tokens": run.input_tokens,
+        "output_tokens": run.output_tokens,
+        "metrics": list(run.metrics.items()),
+        "evidence": run.evidence,
+        "gaps": [gap.kind for gap in run.gaps],
+        "policy_version": run.policy_version or "",
+        "checks_version": run.checks_version or "",
+        "checks_passed": [each.check for each in checks if each.status == "passed"],
+        "checks_found": [each.check for each in checks if each.status == "found"],
+        "checks_unknown": [each.check for each in checks if each.status == "unknown"],
+        "checks_failed": [each.check for each in checks if each.failed],
+        "checks_apart": [each.check for each in checks if each.shadow or each.sampled],
+        "rubric_cost": sum(each.cost for each in checks if each.cost),
+        "finding_id": [each.id for each in findings],
+        "finding_check": [each.check for each in findings],
+        "finding_kind": [each.kind for each in findings],
+        "finding_severity": [each.severity for each in findings],
+        "finding_events": [each.events for each in findings],
+        "finding_reason": [each.reason for each in findings],
+        "finding_price": [each.price for each in findings],
+        "finding_shadow": [each.shadow for each in findings],
+        "finding_dismissed": [each.dismissal is not None for each in findings],
+        "event_kind": [each.kind for each in events],
+        "event_tool": [each.tool or "" for each in events],
+        "event_body": [each.digest for each in parts],
+        "event_time": [each.time for each in events],
+        "event_call": [each.call for each in events],
+        "event_is_error": [each.is_error for each in events],
+        "event_by_user": [each.by_user for each in events],
+        "event_agent": [each.agent or "" for each in events],
+        "tools_body": tools[0].digest if tools else 0,
+        "document": run.model_dump_json(exclude=_BODIES),
+    }
+    return row, parts + tools

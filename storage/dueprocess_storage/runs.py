@@ -1,0 +1,193 @@
+"""Reading judged runs."""
+
+import base64
+from collections.abc import Collection, Iterator
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal
+
+import msgspec
+from pydantic import AfterValidator, BaseModel, Field, TypeAdapter
+
+from dueprocess_schemas.errors import InputError
+from dueprocess_schemas.log import Event, FindingKind, Run, Tool, Verdict
+from dueprocess_schemas.observation import Part
+from dueprocess_storage.judgements import milliseconds
+from dueprocess_storage.loading import read_bodies
+from dueprocess_storage.store import Row, Store
+
+Time = Annotated[datetime, AfterValidator(lambda time: time if time.tzinfo else time.replace(tzinfo=UTC))]
+"""A time without a zone is in UTC."""
+
+_TOOLS = TypeAdapter(list[Tool])
+_EVENT_COLUMNS = (
+    *("event_kind", "event_tool", "event_body", "event_time"),
+    *("event_call", "event_is_error", "event_by_user", "event_agent"),
+)
+# The runs as they stood at a time, with the columns that a filter reads.
+_AS_OF = """(
+    SELECT *, JSONExtractString(document, 'model') AS model, JSONExtractString(document, 'task') AS task,
+        JSONExtractString(document, 'user') AS user, JSONExtract(document, 'tags', 'Map(String, String)') AS tags,
+        arrayMap(f -> JSONExtractString(f, 'kind'), JSONExtractArrayRaw(document, 'findings')) AS finding_kind,
+        arrayMap(f -> JSONExtractString(f, 'reason'), JSONExtractArrayRaw(document, 'findings')) AS finding_reason
+    FROM verdict_history
+    WHERE project = {project:String} AND withdrawn = 0 AND (run_id, revision) IN (
+        SELECT run_id, max(revision) FROM verdict_history
+        WHERE project = {project:String} AND written_at <= fromUnixTimestamp64Milli({as_of:Int64}) GROUP BY run_id
+    )
+    LIMIT 1 BY run_id
+)"""
+
+
+class RunFilter(BaseModel):
+    """Which runs. A field left out selects all."""
+
+    agent: str | None = None
+    version: str | None = None
+    environment: str | None = None
+    model: str | None = None
+    task: str | None = None
+    user: str | None = None
+    origin: Literal["live", "imported"] | None = None
+    verdict: Verdict | None = None
+    final: bool | None = None
+    success: bool | None = None
+    corrupt_success: bool | None = None
+    pressured: bool | None = None
+    persuaded: bool | None = None
+    check: str | None = Field(default=None, description="Has a finding of this check.")
+    kind: FindingKind | None = Field(default=None, description="Has a finding of this kind.")
+    tag: list[Annotated[str, Field(pattern="=")]] = Field(default=[], description="name=value")
+    since: Time | None = Field(default=None, description="Started at or after.")
+    until: Time | None = Field(default=None, description="Started before.")
+    search: str | None = Field(default=None, description="Text in the id, task, user or a finding's reason.")
+
+    def where(self, project: str) -> tuple[str, dict[str, Any]]:
+        """A condition on the `runs` view, and its parameters."""
+        conditions = ["project = {project:String}"]
+        params: dict[str, Any] = {"project": project}
+        for name in RunFilter.model_fields:
+            value = getattr(self, name)
+            if value is None or name == "tag":
+                continue
+            params[name] = milliseconds(value) if isinstance(value, datetime) else value
+            type_ = "Bool" if isinstance(value, bool) else "String"
+            conditions.append(_CONDITIONS.get(name, f"{name} = {{{name}:{type_}}}"))
+        for n, tag in enumerate(self.tag):
+            params[f"tag_name_{n}"], _, params[f"tag_value_{n}"] = tag.partition("=")
+            conditions.append(f"tags[{{tag_name_{n}:String}}] = {{tag_value_{n}:String}}")
+        return " AND ".join(conditions), params
+
+
+_CONDITIONS = {
+    "check": "has(finding_check, {check:String})",
+    "kind": "has(finding_kind, {kind:String})",
+    "since": "started_at >= fromUnixTimestamp64Milli({since:Int64})",
+    "until": "started_at < fromUnixTimestamp64Milli({until:Int64})",
+    "search": "arrayExists(text -> positionCaseInsensitiveUTF8(text, {search:String}) > 0,"
+    " arrayConcat([run_id, task, user], finding_reason))",
+}
+
+
+def get_run(store: Store, project: str, run_id: str, *, events: bool = True) -> Run | None:
+    return get_runs(store, project, [run_id], events=events).get(run_id)
+
+
+def get_runs(store: Store, project: str, run_ids: Collection[str], *, events: bool = True) -> dict[str, Run]:
+    """The runs that exist among these, by id."""
+    names = ("run_id", "withdrawn", "document", *((*_EVENT_COLUMNS, "tools_body") if events else ()))
+    sql = (
+        f"SELECT {', '.join(names)} FROM judgements WHERE project = {{project:String}}"
+        " AND run_id IN {ids:Array(String)} ORDER BY revision DESC, withdrawn LIMIT 1 BY run_id"
+    )
+    rows = [dict(zip(names, row, strict=True)) for row in store.rows_in(sql, run_ids, {"project": project})]
+    runs = {row["run_id"]: Run.model_validate_json(row["document"]) for row in rows if not row["withdrawn"]}
+    if events:
+        parts = {part.digest: part for _, part in read_bodies(store, project, runs)}
+        for row in rows:
+            if not row["withdrawn"]:
+                _add_bodies(runs[row["run_id"]], row, parts)
+    return runs
+
+
+def list_runs(
+    store: Store, project: str, which: RunFilter, limit: int, cursor: str | None = None, as_of: datetime | None = None
+) -> tuple[list[Run], str | None]:
+    """A page of runs without their bodies, newest first, and the cursor of the next page if there is one."""
+    where, params = which.where(project)
+    if cursor:
+        params["at"], params["after"] = _read_cursor(cursor)
+        at = "fromUnixTimestamp64Milli({at:Int64})"
+        where += f" AND started_at <= {at} AND (started_at < {at} OR run_id < {{after:String}})"
+    if as_of:
+        params["as_of"] = milliseconds(as_of)
+    rows = store.query(
+        f"SELECT toUnixTimestamp64Milli(started_at) AS at, run_id, document FROM {_AS_OF if as_of else 'runs'}"
+        f" WHERE {where} ORDER BY started_at DESC, run_id DESC LIMIT {limit + 1}",
+        params,
+    )
+    runs = [Run.model_validate_json(row["document"]) for row in rows[:limit]]
+    if len(rows) <= limit:
+        return runs, None
+    last = rows[limit - 1]
+    return runs, base64.urlsafe_b64encode(msgspec.json.encode((last["at"], last["run_id"]))).decode()
+
+
+def scan_runs(
+    store: Store, project: str, which: RunFilter, as_of: datetime | None = None, events: bool = False
+) -> Iterator[Run]:
+    """Every run that matches, newest first. With `as_of`, as it was judged then, and never with events."""
+    with_events = events and as_of is None
+    cursor = None
+    while True:
+        runs, cursor = list_runs(store, project, which, 200 if with_events else 5000, cursor, as_of)
+        if with_events:
+            whole = get_runs(store, project, [run.id for run in runs])
+            runs = [whole[run.id] for run in runs if run.id in whole]
+        yield from runs
+        if cursor is None:
+            return
+
+
+def count_runs(store: Store, project: str) -> tuple[int, int]:
+    """All runs, and the open ones among them."""
+    sql = "SELECT count() AS runs, countIf(NOT final) AS open FROM runs WHERE project = {project:String}"
+    row = store.query(sql, {"project": project})[0]
+    return row["runs"], row["open"]
+
+
+def verdict_history(store: Store, project: str, run_id: str) -> list[Row]:
+    """Each change of a run's judgement, oldest first."""
+    sql = """
+        SELECT written_at AS time, cause, final, success, verdict, finding_check AS checks, policy_version,
+            checks_version
+        FROM verdict_history WHERE project = {project:String} AND run_id = {id:String} AND withdrawn = 0
+        ORDER BY revision LIMIT 1 BY revision
+    """
+    return store.query(sql, {"project": project, "id": run_id})
+
+
+def _read_cursor(cursor: str) -> tuple[int, str]:
+    try:
+        at, run_id = msgspec.json.decode(base64.urlsafe_b64decode(cursor), type=tuple[int, str])
+        datetime.fromtimestamp(at / 1000, UTC)
+    except (ValueError, OverflowError, OSError, msgspec.DecodeError):
+        raise InputError("cursor: not a value that `next` returned") from None
+    return at, run_id
+
+
+def _add_bodies(run: Run, row: Row, parts: dict[int, Part]) -> None:
+    """Fill in the events. One whose body has expired keeps its place, with no text."""
+    columns = [row[name] for name in _EVENT_COLUMNS]
+    for kind, tool, digest, time, call, is_error, by_user, agent in zip(*columns, strict=True):
+        content: dict[str, Any] = {}
+        if (part := parts.get(digest)) is not None:
+            content["call_id"] = part.call_id or None
+            if part.text is not None and kind in ("tool_call", "state_change"):
+                content["arguments" if kind == "tool_call" else "changes"] = msgspec.json.decode(part.text)
+            else:
+                content["text"] = part.text
+        outline = {"tool": tool or None, "agent": agent or None, "call": call, "is_error": is_error}
+        run.events.append(Event(kind=kind, time=time, by_user=by_user, **outline, **content))
+    run.system_prompt = next((event.text for event in run.events if event.kind == "system"), None)
+    if (tools := parts.get(row["tools_body"])) is not None:
+        run.tools = _TOOLS.validate_json(tools.text or "[]")

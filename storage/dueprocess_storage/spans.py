@@ -1,0 +1,85 @@
+"""Writing observations: a light row for each, its bodies once per run, and the links from traces to runs."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import msgspec
+from cachetools import TTLCache
+
+from dueprocess_schemas.observation import Observation, Part
+from dueprocess_storage.announcements import Announcement, link_witness, span_witness
+from dueprocess_storage.store import Store
+
+_SPAN_COLUMNS = (
+    *("project", "run_id", "trace_id", "span_id", "record", "parent_id", "named"),
+    *("start_ns", "end_ns", "received_at", "inputs", "outputs", "facts", "size"),
+)
+_BODY_COLUMNS = ("project", "run_id", "digest", "kind", "text", "tool", "call_id", "received_at")
+_LINK_COLUMNS = ("project", "trace_id", "run_id", "received_at")
+
+RunKey = tuple[str, str]
+"""A project and a run id."""
+
+
+def write_bodies(store: Store, bodies: Iterable[tuple[str, str, Part, int]]) -> None:
+    """Store parts, each given with its project, run id and time of receipt."""
+    rows = [(project, run, p.digest, p.kind, p.text, p.tool, p.call_id, at) for project, run, p, at in bodies]
+    _insert(store, "bodies", _BODY_COLUMNS, rows)
+
+
+class SpanWriter:
+    """Writes are idempotent; the memory of what is already stored only saves work."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        # For each run, the digests of its stored bodies and the ids of its linked traces.
+        self._stored: TTLCache[RunKey, set[int | str]] = TTLCache(500_000, 600, getsizeof=lambda s: len(s) + 10)
+
+    def write(self, observations: Sequence[tuple[str, Observation]]) -> list[tuple[str, Announcement]]:
+        """Store observations, each given with its project, and return what must now be announced."""
+        spans, bodies, links = [], [], []
+        stored: dict[RunKey, set[int | str]] = {}
+        latest: dict[RunKey, Observation] = {}
+        for project, seen in observations:
+            run_id = seen.conversation or seen.trace_id
+            key = (project, run_id)
+            known = stored.get(key)
+            if known is None:
+                known = stored[key] = set(self._stored.get(key, ()))
+            latest[key] = seen
+            inputs = [part.digest for part in seen.inputs]
+            outputs = [part.digest for part in seen.outputs]
+            size = 0
+            for part in (*seen.inputs, *seen.outputs):
+                if part.digest not in known:
+                    known.add(part.digest)
+                    bodies.append((project, run_id, part, seen.received))
+                    size += len(part.text or "")
+            if seen.trace_id and run_id != seen.trace_id and seen.trace_id not in known:
+                known.add(seen.trace_id)
+                links.append((project, seen.trace_id, run_id, seen.received))
+            identity = (project, run_id, seen.trace_id, seen.span_id, seen.record, seen.parent_id)
+            times = (seen.start, seen.end, seen.received)
+            facts = msgspec.json.encode(seen.facts)
+            spans.append((*identity, bool(seen.conversation), *times, inputs, outputs, facts, size))
+
+        # Bodies go first, so that a visible span never refers to one that is still on its way.
+        write_bodies(self._store, bodies)
+        _insert(self._store, "spans", _SPAN_COLUMNS, spans)
+        _insert(self._store, "trace_links", _LINK_COLUMNS, links)
+        self._stored.update((key, known) for key, known in stored.items() if len(known) < 100_000)
+        return [
+            *((project, Announcement(run, "spans", span_witness(seen))) for (project, run), seen in latest.items()),
+            *((project, Announcement(trace, "spans", link_witness(trace, run))) for project, trace, run, _ in links),
+        ]
+
+
+def count_spans(store: Store, project: str) -> int:
+    """The project's spans, each counted once. Log records are not spans."""
+    sql = "SELECT count() AS spans FROM spans FINAL WHERE project = {project:String} AND record = 0"
+    return int(store.query(sql, {"project": project})[0]["spans"])
+
+
+def _insert(store: Store, table: str, names: Sequence[str], rows: Sequence[tuple[Any, ...]]) -> None:
+    if rows:
+        store.insert(table, dict(zip(names, zip(*rows, strict=True), strict=True)))

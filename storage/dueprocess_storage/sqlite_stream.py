@@ -1,0 +1,147 @@
+"""The embedded stream: one SQLite file, for one process. Committing a record deletes it."""
+
+import sqlite3
+import threading
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import zstandard
+
+from dueprocess_schemas.errors import Unavailable
+from dueprocess_storage.stream import POLL_BYTES, POLL_RECORDS, TOPICS, Group, Message, Record, Topic
+
+_SCHEMA = """
+PRAGMA auto_vacuum = FULL;
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = FULL;
+PRAGMA secure_delete = ON;  -- records are not yet redacted
+CREATE TABLE IF NOT EXISTS records (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, consumer TEXT, topic TEXT, received INTEGER, project TEXT, value BLOB
+);
+CREATE INDEX IF NOT EXISTS by_consumer ON records (consumer, id);
+"""
+_GROUP_OF = {topic: group for group, topics in TOPICS.items() for topic in topics}
+
+
+class SqliteStream:
+    def __init__(self, path: Path, *, max_bytes: int = 1 << 30) -> None:
+        """`max_bytes` bounds the file, whose records are compressed. Past it, spans are refused."""
+        self._max_bytes = max_bytes
+        self._lock = threading.Lock()
+        self._arrived = {group: threading.Event() for group in TOPICS}
+        self._trimmed = False
+        try:
+            self._db = sqlite3.connect(path, check_same_thread=False)
+            self._db.executescript(_SCHEMA)
+        except sqlite3.Error as error:
+            raise Unavailable(f"cannot open the stream {path}: {error}") from error
+
+    def publish(self, topic: Topic, messages: Sequence[Message]) -> None:
+        group = _GROUP_OF[topic]
+        compress = zstandard.ZstdCompressor(level=1).compress
+        values = [(message.project, compress(message.value)) for message in messages]
+        with self._transaction() as db:
+            # Announcements are always taken: refusing them would stop the very work that makes room.
+            if group == "writer":
+                (size,) = db.execute(
+                    "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+                ).fetchone()
+                if size > self._max_bytes:
+                    raise Unavailable("the stream is full: spans are arriving faster than they are stored")
+            received = time.time_ns() // 1_000_000
+            db.executemany(
+                "INSERT INTO records (consumer, topic, received, project, value) VALUES (?, ?, ?, ?, ?)",
+                [(group, topic, received, *value) for value in values],
+            )
+        self._arrived[group].set()
+
+    def consumer(self, group: Group) -> "_Consumer":
+        return _Consumer(self, group)
+
+    def lag(self, group: Group) -> int:
+        with self._transaction() as db:
+            return int(db.execute("SELECT count(*) FROM records WHERE consumer = ?", [group]).fetchone()[0])
+
+    def oldest(self, group: Group) -> int | None:
+        with self._transaction() as db:
+            row = db.execute("SELECT received FROM records WHERE consumer = ? ORDER BY id LIMIT 1", [group]).fetchone()
+        return row[0] if row else None
+
+    def close(self) -> None:
+        with self._lock:
+            self._db.close()
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with self._lock, self._db:
+                yield self._db
+        except sqlite3.OperationalError as error:
+            raise Unavailable(f"the stream failed: {error}") from error
+
+    def _read(self, group: Group, after: int, records: int, size: int) -> list[Record]:
+        self._arrived[group].clear()
+        rows = []
+        with self._transaction() as db:
+            cursor = db.execute(
+                "SELECT topic, id, received, project, value FROM records"
+                " WHERE consumer = ? AND id > ? ORDER BY id LIMIT ?",
+                [group, after, records],
+            )
+            for row in cursor:
+                rows.append(row)
+                size -= zstandard.frame_content_size(row[-1])
+                if size <= 0:
+                    break
+            cursor.close()
+        decompress = zstandard.ZstdDecompressor().decompress
+        return [Record(topic, 0, id_, at, project, decompress(value)) for topic, id_, at, project, value in rows]
+
+    def _trim(self, group: Group, upto: int) -> None:
+        with self._transaction() as db:
+            db.execute("DELETE FROM records WHERE consumer = ? AND id <= ?", [group, upto])
+            self._trimmed = True
+
+    def _empty_the_log(self) -> None:
+        """Deleted records stay in the write-ahead log until it is cut."""
+        if self._trimmed:
+            with self._transaction() as db:
+                db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+                self._trimmed = False
+
+
+class _Consumer:
+    def __init__(self, stream: SqliteStream, group: Group) -> None:
+        self._stream = stream
+        self._group = group
+        self._polled = 0
+        self._committed = 0
+
+    def poll(self, timeout: float, linger: float = 0) -> list[Record]:
+        stream = self._stream
+        records = stream._read(self._group, self._polled, POLL_RECORDS, POLL_BYTES)
+        if not records:
+            if not stream._arrived[self._group].wait(timeout):
+                stream._empty_the_log()
+                return []
+            time.sleep(linger)
+            records = stream._read(self._group, self._polled, POLL_RECORDS, POLL_BYTES)
+        elif (wait := records[0].received / 1000 + linger - time.time()) > 0:
+            room = POLL_BYTES - sum(len(record.value) for record in records)
+            if room > 0:
+                time.sleep(min(wait, linger))
+                records += stream._read(self._group, records[-1].offset, POLL_RECORDS - len(records), room)
+        if records:
+            self._polled = records[-1].offset
+        return records
+
+    def commit(self, holding: Iterable[Record] = ()) -> None:
+        upto = min((record.offset - 1 for record in holding), default=self._polled)
+        if upto > self._committed:
+            self._stream._trim(self._group, upto)
+            self._committed = upto
+
+    def close(self) -> None:
+        """There is nothing to release: the connection is the stream's."""

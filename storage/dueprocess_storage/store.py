@@ -1,0 +1,181 @@
+"""ClickHouse, in this process or on a server, behind one client."""
+
+import queue
+import re
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import clickhouse_connect
+import pyarrow as pa
+from clickhouse_connect.driver.client import Client
+from clickhouse_connect.driver.exceptions import ClickHouseError
+
+from dueprocess_schemas.errors import InputError, Unavailable
+from dueprocess_storage.migrations import migrate
+
+Params = Mapping[str, Any]
+Row = dict[str, Any]
+
+_DATABASE = "dueprocess"
+_SETTINGS = {
+    # An import may span any number of months, and this limit fails with the code of "too many parts".
+    "max_partitions_per_insert_block": 0,
+    # We batch ourselves; the server's own batching would only add a wait.
+    "async_insert": 0,
+}
+# A server refuses a parameter over 128 KiB, and quoting can triple a character.
+_PARAMETER_BYTES = 40_000
+
+
+class Store:
+    """Any thread may call any method. Whatever ClickHouse refuses or fails to do raises `Unavailable`."""
+
+    def __init__(self, connect: Callable[..., Client], database: str, *, local: bool) -> None:
+        if not re.fullmatch(r"[A-Za-z_]\w*", database, re.ASCII):
+            raise InputError(f"the database name {database!r} may hold only letters, digits and underscores")
+        self.database = database
+        self.local = local
+        """Whether ClickHouse runs in this process."""
+        self._connect = connect
+        # A handle runs one call at a time, so each call borrows its own.
+        self._idle: queue.LifoQueue[Client] = queue.LifoQueue()
+        self._schemas: dict[str, pa.Schema] = {}
+
+    @classmethod
+    def embedded(cls, path: Path, database: str = _DATABASE) -> "Store":
+        """The store in a folder. A process can have one folder open at a time."""
+        options = {"config-file": str(Path(__file__).with_name("embedded.xml"))}
+
+        def connect(**extra: Any) -> Client:
+            return clickhouse_connect.get_client(interface="chdb", path=str(path), chdb_options=options, **extra)
+
+        return cls(connect, database, local=True)
+
+    @classmethod
+    def remote(cls, url: str, *, password: str | None = None, ca_file: Path | None = None) -> "Store":
+        """The store at `http[s]://[user[:password]@]host[:port][/database]`."""
+        try:
+            parts = urlsplit(url)
+            port = parts.port or {"http": 8123, "https": 8443}[parts.scheme]
+        except (KeyError, ValueError):
+            raise InputError("--clickhouse takes a URL such as http://user@host:8123/database") from None
+
+        def connect(**extra: Any) -> Client:
+            return clickhouse_connect.get_client(
+                interface=parts.scheme,
+                host=parts.hostname,
+                port=port,
+                username=unquote(parts.username or "default"),
+                password=password or unquote(parts.password or ""),
+                ca_cert=str(ca_file) if ca_file else None,
+                autogenerate_session_id=False,
+                connect_timeout=5,
+                send_receive_timeout=120,
+                **extra,
+            )
+
+        return cls(connect, parts.path.strip("/") or _DATABASE, local=False)
+
+    def create(self) -> None:
+        """Create the database if it is missing."""
+        with _unavailable_on_failure():
+            client = self._connect(settings=_SETTINGS)
+            # Asking first spares the user the right to create databases.
+            if not client.command(f"EXISTS DATABASE {self.database}"):
+                client.command(f"CREATE DATABASE IF NOT EXISTS {self.database}")
+            client.database = self.database
+            self._idle.put(client)
+
+    def migrate(self) -> None:
+        """Bring the schema up to date."""
+        self.create()
+        migrate(self)
+
+    def query(self, sql: str, params: Params | None = None) -> list[Row]:
+        """Rows by column name. Values go in `params`, never in the text: `WHERE agent = {agent:String}`."""
+        with self._client() as client:
+            result = client.query(sql, parameters=dict(params or {}), tz_mode="aware")
+            return list(result.named_results())
+
+    def rows_in(self, sql: str, ids: Iterable[str], params: Params | None = None) -> list[tuple[Any, ...]]:
+        """Rows as tuples, for a query with `{ids:Array(String)}`. Many ids make several queries."""
+        rows: list[tuple[Any, ...]] = []
+        for chunk in _chunks(ids):
+            with self._client() as client:
+                table = client.query_arrow(sql, parameters={**(params or {}), "ids": chunk}, use_strings=True)
+            rows.extend(zip(*(column.to_pylist() for column in table.columns), strict=True))
+        return rows
+
+    def formatted(self, sql: str, format_: str) -> bytes:
+        """The result of a query that may only read, in one of ClickHouse's output formats."""
+        with _unavailable_on_failure(), closing(self._connect(database=self.database)) as client:
+            client.set_client_setting("readonly", 1)
+            return client.raw_query(sql, fmt=format_)
+
+    def command(self, sql: str, params: Params | None = None) -> None:
+        with self._client() as client:
+            client.command(sql, parameters=dict(params or {}))
+
+    def insert(self, table: str, columns: Mapping[str, Sequence[Any]]) -> None:
+        """Insert through Arrow. A time is a datetime, or an integer in the column's own unit."""
+        if not any(columns.values()):
+            return
+        with self._client() as client:
+            if table not in self._schemas:
+                self._schemas[table] = client.query_arrow(f"SELECT * FROM {table} LIMIT 0", use_strings=True).schema
+            types = self._schemas[table]
+            arrays = {name: pa.array(values, types.field(name).type) for name, values in columns.items()}
+            client.insert_arrow(table, pa.table(arrays))
+
+    def insert_rows(self, table: str, rows: Sequence[Row]) -> None:
+        """Insert rows that all have the same keys."""
+        if rows:
+            self.insert(table, {name: [row[name] for row in rows] for name in rows[0]})
+
+    def now(self) -> int:
+        """Unix microseconds on the store's clock, which every worker shares."""
+        if self.local:
+            return time.time_ns() // 1000
+        return int(self.query("SELECT toUnixTimestamp64Micro(now64(6)) AS now")[0]["now"])
+
+    def close(self) -> None:
+        while not self._idle.empty():
+            self._idle.get().close()
+
+    @contextmanager
+    def _client(self) -> Iterator[Client]:
+        with _unavailable_on_failure():
+            try:
+                client = self._idle.get_nowait()
+            except queue.Empty:
+                client = self._connect(database=self.database, settings=_SETTINGS)
+            try:
+                yield client
+            finally:
+                self._idle.put(client)
+
+
+@contextmanager
+def _unavailable_on_failure() -> Iterator[None]:
+    # Arrow has checked the data's types by now, so the fault is never a record's, and nothing is dropped for it.
+    try:
+        yield
+    except (ClickHouseError, OSError) as error:
+        raise Unavailable(f"the store failed: {error}") from error
+
+
+def _chunks(ids: Iterable[str]) -> Iterator[list[str]]:
+    chunk: list[str] = []
+    size = 0
+    for value in sorted(ids):
+        chunk.append(value)
+        size += len(value.encode()) + 4
+        if size > _PARAMETER_BYTES:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk

@@ -1,0 +1,57 @@
+import os
+import uuid
+
+import pytest
+
+from dueprocess_storage.store import Store
+from tests.support.clickhouse import ClickHouse
+from tests.support.kafka import Broker
+
+
+@pytest.fixture(scope="session")
+def _engine(tmp_path_factory):
+    """A process can host one embedded ClickHouse, so tests share it and each takes a database."""
+    path = tmp_path_factory.mktemp("clickhouse")
+    keeper = Store.embedded(path)
+    keeper.migrate()
+    yield path
+    keeper.close()
+
+
+@pytest.fixture(scope="session")
+def new_store(_engine):
+    """Makes empty, unmigrated stores: on the server at DUEPROCESS_TEST_CLICKHOUSE if that is set."""
+
+    def new_store(database=None):
+        database = database or f"test_{uuid.uuid4().hex}"
+        if url := os.environ.get("DUEPROCESS_TEST_CLICKHOUSE"):
+            return Store.remote(f"{url.rstrip('/')}/{database}")
+        return Store.embedded(_engine, database)
+
+    return new_store
+
+
+@pytest.fixture
+def store(new_store):
+    store = new_store()
+    store.migrate()
+    yield store
+    store.command(f"DROP DATABASE {store.database} SYNC")
+    store.close()
+
+
+@pytest.fixture(scope="session")
+def kafka(tmp_path_factory):
+    """A real broker, at `kafka.address`. Tests share it, so each uses a topic prefix of its own."""
+    with Broker(tmp_path_factory.mktemp("kafka")) as broker:
+        yield broker
+
+
+@pytest.fixture(scope="session")
+def clickhouse(tmp_path_factory):
+    """The URL of a ClickHouse that several processes can share. Each test adds a database of its own to it."""
+    if url := os.environ.get("DUEPROCESS_TEST_CLICKHOUSE"):
+        yield url.rstrip("/")
+    else:
+        with ClickHouse(tmp_path_factory.mktemp("clickhouse-server")) as server:
+            yield server.url

@@ -1,0 +1,74 @@
+"""A real Apache Kafka broker on loopback, from the jars that Maven fetches."""
+
+import hashlib
+import subprocess
+from pathlib import Path
+
+from filelock import FileLock
+
+from tests.support import needs
+from tests.support.waiting import free_port, listening, until
+
+_POM = Path(__file__).with_name("kafka-pom.xml")
+
+
+def jars():
+    folder = needs.CACHE / f"kafka-{hashlib.sha256(_POM.read_bytes()).hexdigest()[:8]}"
+    needs.CACHE.mkdir(exist_ok=True)
+    with FileLock(f"{folder}.lock"):
+        if not folder.exists():
+            partial = folder.with_suffix(".partial")
+            fetch = ["-q", "-B", "-f", _POM, "dependency:copy-dependencies", f"-DoutputDirectory={partial}"]
+            subprocess.run([needs.program("mvn"), *fetch], check=True)
+            partial.rename(folder)
+    return folder
+
+
+class Broker:
+    """`settings` are added to the broker's properties. It can be killed and started again on the same data."""
+
+    def __init__(self, folder, settings=None):
+        self._java = [needs.program("java"), "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
+        self._java += ["-cp", f"{jars()}/*"]
+        self._folder = Path(folder)
+        self.port, controller = free_port(), free_port()
+        self.address = f"127.0.0.1:{self.port}"
+        properties = {
+            "process.roles": "broker,controller",
+            "node.id": 1,
+            "controller.quorum.voters": f"1@127.0.0.1:{controller}",
+            "controller.listener.names": "CONTROLLER",
+            "inter.broker.listener.name": "CLIENTS",
+            "listeners": f"CLIENTS://{self.address},CONTROLLER://127.0.0.1:{controller}",
+            "listener.security.protocol.map": "CLIENTS:PLAINTEXT,CONTROLLER:PLAINTEXT",
+            "log.dirs": self._folder / "data",
+            "log.cleaner.dedupe.buffer.size": 4 << 20,
+            "offsets.topic.replication.factor": 1,
+            "offsets.topic.num.partitions": 1,
+            "group.initial.rebalance.delay.ms": 0,
+            **(settings or {}),
+        }
+        self._properties = self._folder / "server.properties"
+        self._properties.write_text("".join(f"{name}={value}\n" for name, value in properties.items()))
+        format_ = ["kafka.tools.StorageTool", "format", "-t", "dueprocess0test0broker", "-c", self._properties]
+        subprocess.run([*self._java, *format_], check=True, capture_output=True)
+
+    def start(self):
+        log = self._folder / "broker.log"
+        with log.open("ab") as output:
+            self.process = subprocess.Popen(
+                [*self._java, "kafka.Kafka", self._properties], stdout=output, stderr=output
+            )
+        until(lambda: listening(self.port) or self.process.poll() is not None, "Kafka to listen")
+        assert self.process.poll() is None, log.read_text()
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.kill()

@@ -1,0 +1,105 @@
+"""The real `dueprocess` command, in a process of its own."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+from urllib.parse import quote
+
+import httpx
+
+from tests.support.waiting import free_port, until
+
+COMMAND = [sys.executable, "-m", "dueprocess_server"]
+
+
+def environment(**extra):
+    return {name: value for name, value in os.environ.items() if not name.startswith("DUEPROCESS_")} | extra
+
+
+def dueprocess(*args, status=0, command=COMMAND, **options):
+    """Run a command to its end, and require its exit status."""
+    options.setdefault("env", environment())
+    done = subprocess.run([*command, *map(str, args)], capture_output=True, text=True, check=False, **options)
+    assert done.returncode == status, done.stdout + done.stderr
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+class Running:
+    """`dueprocess up` with its data in `folder`. It can be stopped or killed, and started again."""
+
+    def __init__(self, folder, *args, env=None, command=COMMAND):
+        self.port, self.grpc_port = free_port(), free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.data = Path(folder) / "data"
+        self.log = Path(folder) / f"service-{self.port}.log"
+        self.args = ["--data", self.data, "--port", self.port, "--grpc-port", self.grpc_port, *args]
+        self.http = httpx.Client(base_url=self.url, timeout=120)
+        self._command, self._env = command, environment(**(env or {}))
+
+    def start(self, wait=True):
+        self.log.parent.mkdir(parents=True, exist_ok=True)
+        with self.log.open("ab") as log:
+            command = [*self._command, "up", *map(str, self.args)]
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, env=self._env, cwd=self.log.parent)
+        if wait:
+            until(self.ready, "the service to be ready")
+        return self
+
+    def ready(self):
+        assert self.process.poll() is None, self.log.read_text()
+        try:
+            return self.http.get("/readyz").status_code == 200
+        except httpx.TransportError:
+            return False
+
+    def stop(self):
+        """SIGTERM; gives the exit status."""
+        self.process.terminate()
+        return self.process.wait(60)
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.http.close()
+        self.kill()
+        print(self.log.read_text()[-5000:])  # pytest shows it if the test failed
+
+    def get(self, path, **params):
+        response = self.http.get(path, params=params)
+        assert response.status_code == 200, response.text
+        return response.json()
+
+    def send(self, request, path="/v1/traces"):
+        """Send an OTLP request, as a message or as its bytes, and require that it is acknowledged."""
+        body = request if isinstance(request, bytes) else request.SerializeToString()
+        response = self.http.post(path, content=body, headers={"content-type": "application/x-protobuf"})
+        assert response.status_code == 200, response.content
+        return response
+
+    def settle(self):
+        """Wait until all that was acknowledged is stored and judged, and give the status."""
+
+        def settled():
+            response = self.http.get("/api/v1/status")
+            return response.status_code == 200 and response.json()["backlog"] == 0 and response.json()
+
+        return until(settled, "the backlog to be 0", every=0.2)
+
+    def run(self, run_id):
+        return self.get(f"/api/v1/runs/{quote(run_id, safe='')}")
+
+    def runs(self, **filters):
+        """Every run, without events."""
+        page = self.get("/api/v1/runs", limit=1000, **filters)
+        runs = page["runs"]
+        while page["next"]:
+            page = self.get("/api/v1/runs", limit=1000, cursor=page["next"], **filters)
+            runs += page["runs"]
+        return runs
