@@ -11,6 +11,9 @@ from dueprocess_schemas.errors import InputError, Unavailable
 # Command name → its module in `commands`, which defines `command`.
 COMMANDS = {
     "up": "up",
+    "sql": "sql",
+    "migrate": "migrate",
+    "dead-letters": "dead_letters",
 }
 
 

@@ -1,0 +1,108 @@
+"""Runs, their outcomes and their history."""
+
+import os
+import time
+from datetime import datetime
+from typing import Annotated
+
+from fastapi import APIRouter, HTTPException, Path, Query, Response
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from pydantic import BaseModel, Field, StrictBool
+
+from dueprocess import _attributes as attributes
+from dueprocess_schemas.log import Run, Verdict
+from dueprocess_server.api.access import Reader, Sender, ServiceDep
+from dueprocess_storage import runs
+from dueprocess_storage.policy_texts import read_policy_texts
+from dueprocess_storage.spans import count_spans
+
+router = APIRouter(prefix="/api/v1")
+
+RunId = Annotated[str, Path(min_length=1, max_length=2000)]
+
+
+class Status(BaseModel):
+    spans: int
+    runs: int
+    open_runs: int
+    backlog: int
+
+
+class PageQuery(runs.RunFilter):
+    limit: int = Field(default=100, ge=1, le=1000)
+    cursor: str | None = None
+
+
+class Page(BaseModel):
+    runs: list[Run]
+    next: str | None
+
+
+class Outcome(BaseModel):
+    success: StrictBool
+
+
+class Revision(BaseModel):
+    time: datetime
+    cause: str
+    final: bool
+    success: bool | None
+    verdict: Verdict
+    checks: list[str]
+    policy_version: str
+    checks_version: str
+    policies: dict[str, str] = {}
+
+
+def no_such_run(run_id: str) -> HTTPException:
+    return HTTPException(404, f"no run has the id {run_id!r}")
+
+
+@router.get("/status")
+def status(service: ServiceDep, caller: Reader) -> Status:
+    # The backlog is read first, so that when it is 0 the counts are complete.
+    backlog = sum(service.lags().values())
+    count, open_runs = runs.count_runs(service.store, caller.project)
+    return Status(spans=count_spans(service.store, caller.project), runs=count, open_runs=open_runs, backlog=backlog)
+
+
+@router.get("/runs", response_model=Page)
+def list_runs(service: ServiceDep, caller: Reader, query: Annotated[PageQuery, Query()]) -> Response:
+    found, cursor = runs.list_runs(service.store, caller.project, query, query.limit, query.cursor)
+    bodies = {"runs": {"__all__": {"events", "system_prompt", "tools"}}}
+    return Response(Page(runs=found, next=cursor).model_dump_json(exclude=bodies), media_type="application/json")
+
+
+# An id may hold slashes, so nothing else can be read from under this path.
+@router.get("/runs/{run_id:path}")
+def get_run(service: ServiceDep, caller: Reader, run_id: RunId) -> Run:
+    if run := runs.get_run(service.store, caller.project, run_id):
+        return run
+    raise no_such_run(run_id)
+
+
+@router.get("/history/{run_id:path}")
+def history(service: ServiceDep, caller: Reader, run_id: RunId, policies: bool = False) -> dict[str, list[Revision]]:
+    """Each change of a run's judgement, oldest first; with `policies`, also the texts that made it."""
+    revisions = [Revision(**row) for row in runs.verdict_history(service.store, caller.project, run_id)]
+    if not revisions:
+        raise no_such_run(run_id)
+    if policies:
+        for revision in revisions:
+            revision.policies = read_policy_texts(service.store, revision.policy_version)
+    return {"history": revisions}
+
+
+@router.post("/runs/{run_id:path}/outcome", status_code=202)
+def post_outcome(service: ServiceDep, caller: Sender, run_id: RunId, outcome: Outcome) -> Outcome:
+    """Report a run's outcome, before or after its spans. It travels as one more span, and is as durable."""
+    request = ExportTraceServiceRequest()
+    now = time.time_ns()
+    span = request.resource_spans.add().scope_spans.add().spans.add(name="outcome")
+    span.trace_id, span.span_id = os.urandom(16), os.urandom(8)
+    span.start_time_unix_nano = span.end_time_unix_nano = now
+    span.attributes.add(key="gen_ai.conversation.id").value.string_value = run_id
+    span.attributes.add(key=attributes.SUCCESS).value.bool_value = outcome.success
+    span.attributes.add(key=attributes.REPORTED).value.bool_value = True
+    service.publish("traces", caller.project, [request.SerializeToString()])
+    return outcome

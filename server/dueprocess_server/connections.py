@@ -1,0 +1,67 @@
+"""Opening the store and the stream that the settings name."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+import filelock
+import tenacity
+
+from dueprocess_schemas.errors import InputError, Unavailable
+from dueprocess_server.settings import Settings, StoreSettings
+from dueprocess_storage.sqlite_stream import SqliteStream
+from dueprocess_storage.store import Store
+from dueprocess_storage.stream import Stream
+
+# Servers that start together with us get a moment; after that, whatever supervises us should see a failure.
+_patiently = tenacity.Retrying(
+    retry=tenacity.retry_if_exception_type(Unavailable),
+    wait=tenacity.wait_fixed(1),
+    stop=tenacity.stop_after_delay(8),
+    reraise=True,
+)
+
+
+@contextmanager
+def open_store(settings: StoreSettings, *, migrate: bool = True) -> Iterator[Store]:
+    with ExitStack() as stack:
+        if settings.clickhouse:
+            password = settings.clickhouse_password and settings.clickhouse_password.get_secret_value()
+            url = settings.clickhouse.get_secret_value()
+            store = Store.remote(url, password=password or None, ca_file=settings.clickhouse_ca_file)
+        else:
+            stack.enter_context(_alone(settings.data, "store"))
+            store = Store.embedded(settings.data / "store")
+        stack.enter_context(closing(store))
+        _patiently.copy()(store.migrate if migrate else store.create)
+        yield store
+
+
+@contextmanager
+def open_stream(settings: Settings) -> Iterator[Stream]:
+    if settings.kafka:
+        from dueprocess_storage.kafka_stream import KafkaStream  # slow to import, and the default does without
+
+        options = {"prefix": settings.kafka_prefix, "partitions": settings.kafka_partitions}
+        with closing(_patiently.copy()(KafkaStream, settings.kafka, **options)) as kafka:
+            yield kafka
+    else:
+        path, limit = settings.data / "stream.sqlite", settings.stream_limit_mb << 20
+        with _alone(settings.data, "stream"), closing(SqliteStream(path, max_bytes=limit)) as sqlite:
+            yield sqlite
+
+
+@contextmanager
+def _alone(folder: Path, part: str) -> Iterator[None]:
+    if folder.is_file():
+        raise InputError(f"--data {folder} is a file; it must be a folder")
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    try:
+        held = filelock.FileLock(folder / f"{part}.lock").acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(
+            f"the data folder {folder} is in use by another Dueprocess process. Stop that one, or give another "
+            "--data. Several processes need --kafka and --clickhouse."
+        ) from None
+    with held:
+        yield

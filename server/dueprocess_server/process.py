@@ -1,0 +1,22 @@
+"""What a long-running command does to its process: logging, and stopping on a signal."""
+
+import logging
+import signal
+import threading
+
+
+def start_logging() -> None:
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
+    for package in ("dueprocess_server", "dueprocess_judges", "dueprocess_analysis"):
+        logging.getLogger(package).setLevel(logging.INFO)
+    # These log every retry, and our own warning names the cause once.
+    for library in ("kafka", "clickhouse_connect", "urllib3"):
+        logging.getLogger(library).setLevel(logging.CRITICAL)
+
+
+def stop_on_signal() -> threading.Event:
+    """An event that SIGTERM or Ctrl-C sets."""
+    stop = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: stop.set())
+    return stop

@@ -1,0 +1,72 @@
+"""The writer: OTLP from the stream, observations into the store, and word of it to the judges."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from dueprocess_collector.observe import Observer
+from dueprocess_collector.otlp import decode
+from dueprocess_schemas.errors import InputError, Unavailable
+from dueprocess_schemas.observation import Observation
+from dueprocess_server.roles.failures import keep_failures, keep_garbage, letter
+from dueprocess_server.service import TOPIC_OF, Service
+from dueprocess_storage.announcements import announce
+from dueprocess_storage.spans import SpanWriter
+from dueprocess_storage.stream import Record
+
+_SIGNAL_OF = {topic: signal for signal, topic in TOPIC_OF.items()}
+# An insert costs the same for one span as for hundreds, so a batch gets this long to fill.
+_LINGER = 0.15
+
+
+class Writer:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._consumer = service.stream.consumer("writer")
+        self._observer = Observer(service.redactor.text)
+        self._spans = SpanWriter(service.store)
+        self._batch: list[Record] = []
+
+    def step(self) -> None:
+        self._batch = self._batch or self._consumer.poll(1, _LINGER)
+        self._write(self._batch)
+        self._consumer.commit()
+        self._batch = []
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _write(self, records: Sequence[Record]) -> None:
+        """Store records. If our own code fails on one, halving the batch finds it."""
+        try:
+            self._store(records)
+        except Unavailable:
+            raise
+        except Exception as error:
+            if len(records) > 1:
+                self._write(records[: len(records) // 2])
+                self._write(records[len(records) // 2 :])
+            else:
+                keep_failures(self._service, [letter(self._service, record, repr(error)) for record in records])
+
+    def _store(self, records: Sequence[Record]) -> None:
+        service = self._service
+        observations: list[tuple[str, Observation]] = []
+        garbage, failures = [], []
+        for record in records:
+            try:
+                batch = decode(_SIGNAL_OF[record.topic], record.value)
+            except InputError as error:
+                garbage.append(letter(service, record, str(error)))
+                continue
+            if batch.rejected:  # no receiver has checked what was produced straight to the topic
+                garbage.append(letter(service, record, batch.reason))
+                service.meter.count(record.project, "spans_rejected", batch.rejected)
+            observed = self._observer.observe(batch.request, record.received)
+            observations += [(record.project, each) for each in observed.observations]
+            failures += [letter(service, record, reason, payload) for payload, reason in observed.failures]
+
+        announce(service.stream, self._spans.write(observations))
+        keep_garbage(service, garbage)
+        keep_failures(service, failures)
+        for project, spans in Counter(project for project, _ in observations).items():
+            service.meter.count(project, "spans_stored", spans)

@@ -1,0 +1,144 @@
+"""One process of the service, from its first listening port to its last committed offset."""
+
+import logging
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+
+import uvicorn
+from fastapi import FastAPI
+
+from dueprocess_collector.otlp import Signal
+from dueprocess_collector.receiver import Budget
+from dueprocess_collector.receiver_grpc import grpc_server
+from dueprocess_collector.receiver_http import http_router
+from dueprocess_schemas.errors import InputError, Unavailable
+from dueprocess_server.api.access import sender_project
+from dueprocess_server.app import create_app
+from dueprocess_server.roles import WORKERS
+from dueprocess_server.roles.loop import work
+from dueprocess_server.roles.monitor import Monitor
+from dueprocess_server.service import Service
+from dueprocess_server.settings import Settings
+
+log = logging.getLogger(__name__)
+
+# Together under the 30 seconds that Kubernetes allows by default.
+_ANSWER_SECONDS = 8
+_DRAIN_SECONDS = 10
+_STOP_SECONDS = 10
+
+
+@contextmanager
+def serving(settings: Settings) -> Iterator[str]:
+    """Serve in background threads, and give the URL. Leaving the block answers what is in flight, and drains."""
+    with ExitStack() as stack:
+        listener = stack.enter_context(_bind(settings))
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
+        url = f"http://{_address(host, listener.getsockname()[1])}"
+        settings = settings.model_copy(update={"public_url": (settings.public_url or url).rstrip("/")})
+        service = stack.enter_context(Service.open(settings))
+        app = create_app(service)
+        stack.enter_context(_workers(service))
+        if "receiver" in settings.role:
+            stack.enter_context(_receivers(service, app))
+        stack.enter_context(_http(app, listener))
+        yield url
+
+
+def _address(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def _bind(settings: Settings) -> socket.socket:
+    """Bound but not yet listening, so that a taken port is reported first and no client waits on a start-up."""
+    listener = socket.socket(socket.AF_INET6 if ":" in settings.host else socket.AF_INET, proto=socket.IPPROTO_TCP)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        listener.bind((settings.host, settings.port))
+    except OSError as error:
+        listener.close()
+        address = _address(settings.host, settings.port)
+        raise InputError(f"cannot listen on {address}: {error.strerror}. Choose another --port or --host.") from None
+    return listener
+
+
+@contextmanager
+def _workers(service: Service) -> Iterator[None]:
+    workers = {role: make for role, make in WORKERS.items() if role in service.settings.role}
+    threads = [
+        threading.Thread(target=work, args=(service, name, make), name=name, daemon=True)
+        for name, make in [*workers.items(), ("monitor", Monitor)]
+    ]
+    for thread in threads:
+        thread.start()
+    try:
+        yield
+        if not service.settings.kafka and {"writer", "judge"} <= workers.keys():
+            _drain(service)
+    finally:
+        service.stopping.set()
+        deadline = time.monotonic() + _STOP_SECONDS
+        for thread in threads:
+            thread.join(max(deadline - time.monotonic(), 0))
+
+
+def _drain(service: Service) -> None:
+    """No other process will read an embedded stream. What time does not allow waits there for the next start."""
+    deadline = time.monotonic() + _DRAIN_SECONDS
+    with suppress(Unavailable):
+        while time.monotonic() < deadline and (service.stream.lag("writer") or service.stream.lag("judge")):
+            time.sleep(0.05)
+
+
+@contextmanager
+def _receivers(service: Service, app: FastAPI) -> Iterator[None]:
+    def count(signal: Signal, project: str, accepted: int, rejected: int) -> None:
+        service.meter.count(project, "spans_received", accepted)
+        service.meter.count(project, "spans_rejected", rejected)
+
+    settings, budget, authorize = service.settings, Budget(), partial(sender_project, service)
+    app.include_router(http_router(service.publish, authorize, count=count, budget=budget))
+    try:
+        address = _address(settings.host, settings.grpc_port)
+        server, port = grpc_server(service.publish, authorize, address, count=count, budget=budget)
+    except InputError as error:
+        if "grpc_port" in settings.model_fields_set:
+            raise
+        log.warning("%s Going on with OTLP/HTTP alone.", error)
+        yield
+        return
+    server.start()
+    log.info("OTLP/gRPC on %s", _address(settings.host, port))
+    try:
+        yield
+    finally:
+        server.stop(_ANSWER_SECONDS).wait()
+
+
+@contextmanager
+def _http(app: FastAPI, listener: socket.socket) -> Iterator[None]:
+    config = uvicorn.Config(
+        app,
+        log_config=None,
+        access_log=False,
+        lifespan="off",
+        proxy_headers=False,
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=_ANSWER_SECONDS,
+    )
+    server = uvicorn.Server(config)
+    thread = threading.Thread(target=server.run, args=([listener],), name="http", daemon=True)
+    thread.start()
+    while not server.started:
+        if not thread.is_alive():
+            raise InputError("the HTTP server did not start; is its --port taken?")
+        time.sleep(0.01)
+    try:
+        yield
+    finally:
+        server.should_exit = True
+        thread.join()

@@ -1,0 +1,87 @@
+"""What the roles and routes of one process share."""
+
+import threading
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from dueprocess_collector.otlp import Signal, shrink
+from dueprocess_collector.redaction import Redactor
+from dueprocess_judges.policies import WatchedPolicies
+from dueprocess_server.connections import open_store, open_stream
+from dueprocess_server.meter import Meter
+from dueprocess_server.settings import Settings
+from dueprocess_storage.annotations import Annotation, write_annotations
+from dueprocess_storage.announcements import Announcement, Cause, announce
+from dueprocess_storage.secrets import shared_secret
+from dueprocess_storage.store import Store
+from dueprocess_storage.stream import TOPICS, Group, Message, Stream, TooLarge, Topic
+
+TOPIC_OF: dict[Signal, Topic] = {"traces": "otlp_spans", "logs": "otlp_logs"}
+# What fits a topic that has Kafka's default limit, even if it does not compress.
+_SMALL_TOPIC_BYTES = 900_000
+
+
+class Backlog(NamedTuple):
+    records: int
+    age: float
+    """Seconds that the oldest of them has waited."""
+
+
+@dataclass
+class Service:
+    settings: Settings
+    store: Store
+    stream: Stream
+    policies: WatchedPolicies
+    redactor: Redactor
+    meter: Meter = field(default_factory=Meter)
+    stopping: threading.Event = field(default_factory=threading.Event)
+
+    @classmethod
+    @contextmanager
+    def open(cls, settings: Settings) -> Iterator["Service"]:
+        policies = WatchedPolicies(settings.policy)
+        with open_store(settings) as store, open_stream(settings) as stream:
+            given = settings.redaction_key
+            key = given.get_secret_value() if given else shared_secret(store, "redaction")
+            redactor = Redactor(key.encode(), also=settings.redact, patterns=settings.redact_pattern)
+            yield cls(settings, store, stream, policies, redactor)
+
+    def publish(self, signal: Signal, project: str, pieces: list[bytes]) -> None:
+        """Put OTLP on the stream, and block until it is durable."""
+        try:
+            self.stream.publish(TOPIC_OF[signal], [Message(project, piece) for piece in pieces])
+        except TooLarge:
+            # One span is more than the topic takes. It is cut and marked, so that its neighbours are not lost.
+            cut = [Message(project, shrink(signal, piece, _SMALL_TOPIC_BYTES)) for piece in pieces]
+            self.stream.publish(TOPIC_OF[signal], cut)
+
+    def announce(self, project: str, run_ids: Iterable[str], cause: Cause) -> None:
+        """Have these runs judged again."""
+        announce(self.stream, ((project, Announcement(run_id, cause)) for run_id in run_ids))
+
+    def annotate(self, project: str, annotations: Sequence[Annotation], cause: Cause = "review") -> None:
+        """Store annotations, and have their runs judged again."""
+        witnesses = write_annotations(self.store, project, annotations)
+        announce(self.stream, ((project, Announcement(run, cause, seen)) for run, seen in witnesses.items()))
+
+    def lags(self) -> dict[Group, int]:
+        """The records that each role has yet to process. All 0 only when all that was acknowledged is judged."""
+        # A role announces before it commits, so reading in the order of the flow misses nothing in between.
+        lags = {group: self.stream.lag(group) for group in TOPICS}
+        if not any(lags.values()):
+            lags["judge"] = self.stream.lag("judge")  # rubric results flow back
+        return lags
+
+    def backlog(self) -> Backlog:
+        lags = self.lags()
+        now = time.time()
+        times = [self.stream.oldest(group) for group, lag in lags.items() if lag]
+        age = max([0.0, *(now - oldest / 1000 for oldest in times if oldest)])
+        for group, lag in lags.items():
+            self.meter.backlog.labels(group).set(lag)
+        self.meter.backlog_age.set(age)
+        return Backlog(sum(lags.values()), age)

@@ -1,0 +1,60 @@
+"""The service's settings. Each field is an option, `--idle-timeout`, and a variable, `DUEPROCESS_IDLE_TIMEOUT`."""
+
+from pathlib import Path
+from typing import Literal, get_args
+
+from pydantic import BaseModel, ConfigDict, Field, SecretStr
+
+Role = Literal["receiver", "api", "writer", "judge", "rubric", "alerter"]
+
+
+class StoreSettings(BaseModel):
+    """Where the store is."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True, extra="forbid", frozen=True)
+
+    data: Path = Path(".dueprocess")
+    """The folder of the embedded stream and store."""
+    clickhouse: SecretStr | None = None
+    """A ClickHouse server in place of the embedded store: http[s]://user@host:port/database."""
+    clickhouse_password: SecretStr | None = None
+    """Its password, if the URL has none."""
+    clickhouse_ca_file: Path | None = None
+    """The authority that signed its certificate, if the system does not know it."""
+
+
+class Settings(StoreSettings):
+    host: str = "127.0.0.1"
+    """The address to listen on."""
+    port: int = Field(default=4318, ge=0, le=65535)
+    """The port of OTLP/HTTP, the API and the console; 0 takes a free one."""
+    grpc_port: int = Field(default=4317, ge=0, le=65535)
+    """The port of OTLP/gRPC; 0 takes a free one."""
+    public_url: str | None = None
+    """Where people reach the console, for the links in alerts."""
+    policy: list[str] = []
+    """A policy file, a folder of them, or a pack's name."""
+    idle_timeout: float = Field(default=300, gt=0, le=30 * 86400)
+    """Seconds of silence after which a run is final."""
+    role: list[Role] = list(get_args(Role))
+    """What this process does."""
+    webhook: list[str] = []
+    """A URL that gets every alert as JSON."""
+
+    kafka: str | None = None
+    """Kafka brokers in place of the embedded stream: host:port,host:port."""
+    kafka_prefix: str = Field(default="", pattern=r"^[A-Za-z0-9._-]*$")
+    """Goes before the names of topics and groups, so that deployments can share a cluster."""
+    kafka_partitions: int = Field(default=6, ge=1)
+    """For the topics that do not exist yet. It bounds how many workers of a role can share the work."""
+    stream_limit_mb: int = Field(default=1024, ge=1)
+    """The size of the embedded stream past which senders are told to wait."""
+    dead_letter_limit: int = Field(default=1000, ge=2)
+    """How many records that could not be processed are kept."""
+
+    redact: list[Literal["email", "phone"]] = []
+    """What to redact besides secrets and card numbers."""
+    redact_pattern: list[str] = []
+    """A regular expression for text of your own to redact."""
+    redaction_key: SecretStr | None = None
+    """The key of redaction tokens. By default one is made, and kept in the store."""
