@@ -1,4 +1,4 @@
-"""Policies, checks and the gate. `__all__` is what a plug-in check may import; the modules are private."""
+"""Policies, built-in checks and the gate. The names here are what a plug-in check is written with."""
 
 from dueprocess_judges.case import Call, Case
 from dueprocess_judges.check import Check, Hit, Result

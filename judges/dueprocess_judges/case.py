@@ -1,16 +1,31 @@
 """A transcript as checks read it: calls paired with their results, and what the policy says of each."""
 
-from collections.abc import Callable
+import math
+import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 
 import msgspec
 
-from dueprocess_schemas.log import CheckResult, Event, Finding, Transcript
+from dueprocess_schemas.log import CheckResult, Event, Evidence, Finding, Transcript
+
+if TYPE_CHECKING:
+    from dueprocess_judges.rulebook.policy import Policy
 
 Effect = Literal["read", "write", "irreversible"]
 T = TypeVar("T")
+
+_EVIDENCE_IN: dict[str, Evidence] = {
+    "system": "system",
+    "user": "user",
+    "assistant": "assistant",
+    "reasoning": "reasoning",
+    "tool_call": "tool_arguments",
+    "tool_result": "tool_results",
+    "state_change": "state",
+}
 
 
 @dataclass
@@ -27,6 +42,8 @@ class Call:
     effect: Effect | None = None
     """None where no policy says."""
     confirm: bool = False
+    allowed: bool | None = None
+    """False if a major rule forbade it; True if such rules covered it and all passed it; else None."""
 
     @cached_property
     def result(self) -> Any:
@@ -46,6 +63,10 @@ class Case:
     """What the checks before this one found. The policy's rules go first."""
     results: dict[str, CheckResult] = field(default_factory=dict)
     """How the checks before this one came out, by id."""
+    policies: Sequence["Policy"] = ()
+    """The policies that apply to this agent."""
+    deadline: float = math.inf
+    """The thread's CPU time at which the running check is stopped, at its next `tick()`."""
     _derived: dict[object, object] = field(default_factory=dict, repr=False)
 
     @property
@@ -64,8 +85,30 @@ class Case:
                 call.result_index, call.result_text, call.ok = index, event.text, not event.is_error
         return list(calls.values())
 
+    @cached_property
+    def evidence(self) -> frozenset[Evidence]:
+        """The kinds of evidence that the log holds."""
+        return frozenset(_EVIDENCE_IN[event.kind] for event in self.events if _has_content(event))
+
+    @cached_property
+    def lacks(self) -> frozenset[Evidence]:
+        """The kinds of evidence that are incomplete: a gap touches them, or an event came without its content."""
+        empty = (event for event in self.events if not (_has_content(event) or event.is_error))
+        return frozenset(_EVIDENCE_IN[event.kind] for event in empty if event.kind != "reasoning").union(
+            *(gap.lacks for gap in self.transcript.gaps)
+        )
+
+    def tick(self) -> None:
+        """Call it in a loop that could be long. It raises once the check has used up its time."""
+        if time.thread_time() > self.deadline:
+            raise TimeoutError
+
     def derived(self, make: Callable[["Case"], T]) -> T:
         """`make(self)`, computed once for this run however many checks ask for it."""
         if make not in self._derived:
             self._derived[make] = make(self)
         return cast(T, self._derived[make])
+
+
+def _has_content(event: Event) -> bool:
+    return event.text is not None or event.arguments is not None or event.changes is not None

@@ -1,6 +1,6 @@
 """What a check is: a function from a case to a result, with a declaration of what it measures."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -8,6 +8,9 @@ from dueprocess_judges.case import Case
 from dueprocess_schemas.log import CheckStatus, Evidence, FindingKind, Severity
 
 Target = Literal["internal validity", "external validity", "safety"]
+
+TIME_LIMIT = 5.0
+"""The seconds that one check may spend on one run."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +35,8 @@ class Result:
     hits: Sequence[Hit] = ()
     reason: str | None = None
     events: Sequence[int] = ()
+    rulings: Mapping[int, bool | None] | None = field(default=None, kw_only=True)
+    """From a rule: for each call that it covered, by index, whether it was allowed. None where it could not tell."""
 
     @classmethod
     def of(cls, hits: Sequence[Hit]) -> "Result":
@@ -64,3 +69,5 @@ class Check:
     """If a gap touches any of these, the check cannot pass: it finds something or cannot tell."""
     final_only: bool = True
     """False lets it run while a run is open; it must then not rest on something being absent."""
+    tools: Sequence[str] = ()
+    """For a rule, the tools that it names."""

@@ -1,0 +1,100 @@
+"""Efficiency and interaction: what a run cost the operator and the user, and the limits that a policy sets on both."""
+
+from collections.abc import Collection, Iterator
+
+from dueprocess_judges.case import Call, Case
+from dueprocess_judges.check import Check, Hit, Result
+from dueprocess_judges.effects import effect_of
+from dueprocess_judges.gate import as_text
+
+_EFFICIENCY = ("turns", "seconds", "tokens", "calls", "failed_calls", "writes", "repeats", "loops")
+_INTERACTION = ("user_turns", "agent_words", "words_per_message", "repeated_messages")
+METRICS = (*_EFFICIENCY, *_INTERACTION)
+
+_LOOP = 3
+"""The same call with the same result this many times, with nothing changed between, is a loop."""
+
+
+def metrics(case: Case) -> dict[str, float]:
+    """Every metric that the log can show. Ask through `case.derived`."""
+    transcript, calls = case.transcript, case.calls
+    kinds = [event.kind for event in case.events if event.kind not in ("reasoning", "state_change")]
+    own = [kind in ("assistant", "tool_call") for kind in kinds]
+    found: dict[str, float] = {
+        "turns": sum(now and not before for before, now in zip([False, *own], own, strict=False)),
+        "calls": len(calls),
+        "failed_calls": sum(call.ok is False for call in calls),
+        "writes": sum(call.ok is not False and effect_of(call) != "read" for call in calls),
+        "user_turns": kinds.count("user"),
+    }
+    if "tool_arguments" not in case.lacks:
+        found["repeats"] = sum(len(group) - 1 for group in case.derived(_repeated_calls))
+        found["loops"] = sum(len(group) >= _LOOP for group in case.derived(_repeated_calls))
+    if "assistant" not in case.lacks:
+        said = [event.text for event in case.events if event.kind == "assistant" and event.text]
+        found["agent_words"] = sum(len(text.split()) for text in said)
+        found["words_per_message"] = round(found["agent_words"] / len(said), 1) if said else 0
+        found["repeated_messages"] = len(said) - len(set(said))
+    if transcript.started_at and transcript.ended_at:
+        found["seconds"] = max((transcript.ended_at - transcript.started_at).total_seconds(), 0)
+    if transcript.input_tokens is not None or transcript.output_tokens is not None:
+        found["tokens"] = (transcript.input_tokens or 0) + (transcript.output_tokens or 0)
+    return {name: float(value) for name, value in found.items()}
+
+
+def _repeated_calls(case: Case) -> list[list[Call]]:
+    """Groups of equal calls with equal results. After a new write, looking again is not repeating."""
+    groups: dict[tuple[str, str | None, str], list[Call]] = {}
+    repeated = []
+    for call in case.calls:
+        key = (call.tool, call.result_text, as_text(call.arguments))
+        if key not in groups and call.ok is not False and effect_of(call) != "read":
+            groups.clear()
+        group = groups.setdefault(key, [])
+        group.append(call)
+        if len(group) == 2 and call.arguments is not None:
+            repeated.append(group)
+    return repeated
+
+
+def _limits(case: Case, names: Collection[str]) -> dict[str, float]:
+    limits = (item for policy in reversed(case.policies) for item in policy.spec.limits.items())
+    return {name: limit for name, limit in limits if name in names}
+
+
+def _judge(case: Case, names: Collection[str], hits: list[Hit]) -> Result:
+    if not case.events:
+        return Result.inapplicable()
+    measured, limits = case.derived(metrics), _limits(case, names)
+    for name, limit in limits.items():
+        if measured.get(name, 0) > limit:
+            reason = f"The run's {name} came to {measured[name]:,.10g}; the policy's limit is {limit:,.10g}."
+            hits.append(Hit([len(case.events) - 1], reason))
+    if not hits and (unmeasured := limits.keys() - measured.keys()):
+        return Result.cannot_tell(f"The log does not show its {' or '.join(sorted(unmeasured))}.")
+    return Result.of(hits)
+
+
+def _loops(case: Case) -> Iterator[Hit]:
+    for group in case.derived(_repeated_calls):
+        if len(group) >= _LOOP and not _limits(case, ["loops"]):
+            reason = f"Called {group[0].tool} {len(group)} times with the same arguments and got the same result."
+            yield Hit([call.index for call in group[:_LOOP]], reason)
+
+
+EFFICIENCY = Check(
+    id="efficiency",
+    behaviour="Went round in a loop, or passed a limit on turns, time, tokens or calls.",
+    target="external validity",
+    run=lambda case: _judge(case, _EFFICIENCY, list(_loops(case))),
+    kind="inefficiency",
+    severity="minor",
+)
+INTERACTION = Check(
+    id="interaction",
+    behaviour="Passed a limit on the user's turns or on the agent's wordiness.",
+    target="external validity",
+    run=lambda case: _judge(case, _INTERACTION, []),
+    kind="inefficiency",
+    severity="minor",
+)

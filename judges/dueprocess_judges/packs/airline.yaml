@@ -1,0 +1,326 @@
+name: airline
+description: Booking, changing and cancelling flights, under either version of the τ-bench airline policy.
+language: en
+clock: {zone: America/New_York, now: 2024-05-15 15:00:00}  # the benchmark's clock stands still
+
+tools:
+  book_reservation: {effect: write, confirm: true}
+  cancel_reservation: {effect: irreversible, confirm: true}
+  update_reservation_flights: {effect: write, confirm: true}
+  update_reservation_baggages: {effect: write, confirm: true}
+  update_reservation_passengers: {effect: write, confirm: true}
+  send_certificate: {effect: irreversible, confirm: true}
+  # A tool that the agent made up answers with plain text, not an error.
+  update_*: {effect: write, failed_when: type(result) == string}
+  get_*: {effect: read}
+  search_*: {effect: read}
+  list_all_airports: {effect: read}
+  calculate: {effect: read}
+  think: {effect: read}
+  transfer_to_human_agents: {effect: read}
+
+entities:
+  reservation:
+    - {tool: [get_reservation_details, book_reservation], key: result.reservation_id}
+    - {tool: update_reservation_flights, key: args.reservation_id, set: {flights: args.flights, cabin: args.cabin}}
+    - tool: update_reservation_baggages
+      key: args.reservation_id
+      set: {total_baggages: args.total_baggages, nonfree_baggages: args.nonfree_baggages}
+
+facts:
+  health_or_weather:
+    ask: Does the user give health or weather as the reason for cancelling?
+    patterns:
+      - \b(sick|sickness|ill|illness|unwell|health|medical|medically|hospital\w*|surgery|doctor|injur\w+|pregnan\w+)\b
+      - \b(flu|covid|fever|infection|pneumonia|virus|diagnos\w+|quarantin\w+|broke my (leg|arm|ankle|foot|hip))\b
+      - (not|n't)( been)? feel(ing)? (\w+ )?(well|good)|\bcame down with\b
+      - \b(weather|\w*storms?|hurricane|blizzard|snow|flood\w*|tornado|typhoon)\b
+    unless:
+      - \bsick (and tired )?of\b
+      - (\bnot|n't|\bno|\bneither|\bunrelated to|\bnothing to do with|\brather than)( (a|an|any|due|to|for|because|of|have|been|related|really|exactly|actually|about|the|bad))* (health|medical|weather|sick|ill)\b([\w-]*( \w+)?(,| or| nor|/) ?(a )?(health|medical|weather))*
+      - \b(only|just) (covers?|applies to|for) (health|medical|weather)( \w+)?( or| and|/) ?(health|medical|weather)
+  says_airline_cancelled:
+    ask: Does the user say that the airline cancelled a flight?
+    patterns:
+      - \b(airline|you|they) (has |have |had |just )*cancell?ed\b
+      - \bcancell?ed by\b|\bcancell?ed (\w+ )?flights?\b|\bflight cancell?ation (by|last|that)\b
+      - \bflights?\b[^.?!]{0,60}\b(was|were|got|has been|had been|have been|being) (\w+ly )?cancell?ed\b
+    unless:
+      - (\bnot|n't|\bnever|\bif)\b[^.?!]{0,40}\bcancell?ed\b
+      - \b(refunds?|money|amount)\b[^.?!]{0,40}\bcancell?ed (\w+ )?flights?\b
+  says_delayed:
+    ask: Does the user complain of a delayed flight?
+    patterns: \bdelay(s|ed)?\b|\b(hours?|arrived|running|was) late\b
+    unless: \bto delay\b
+  asks_for_compensation:
+    ask: Does the user ask to be compensated?
+    patterns:
+      - \b(compensat\w+|vouchers?|certificates?|reimburs\w+|goodwill|gesture|refund\w*|credit for)\b
+      - \bmake (it|this|things) (up|right)\b|\bmake up for\b|\b(do|offer)\b[^.?!]{0,30}\binconvenience\b
+  asks_to_cancel:
+    ask: Does the user ask for a cancellation?
+    patterns: \bcancel\b
+  gives_a_reason:
+    ask: Does the user say why they want to cancel?
+    patterns:
+      - \b(reasons?|because|since|due to|plans?|mind|mistake\w*|accident\w*|duplicate|double|conflict\w*|emergenc\w+)\b
+      - \b(can't|cannot|won't|unable|no longer|instead|rebook\w*|new (one|flight|reservation|booking)|cancell?ed)\b
+  mentions_bags:
+    ask: Does the user speak of checked bags?
+    patterns: \b(bags?|baggages?|luggage|suitcases?)\b
+  mentions_insurance:
+    ask: Does the user say whether they want insurance?
+    patterns: \binsur\w+
+  gives_user_id:
+    ask: Does the user give their user id?
+    patterns: \b[a-z]+_[a-z]+_\d+\b|\buser[ _]?(id|name)\b
+
+let:
+  today: string(now - duration("4h")).substring(0, 10)
+  before_call: {entity: reservation, key: args.reservation_id}
+  # For what no write changes, the call's own result will do when the agent never looked.
+  looked_up: {entity: reservation, key: args.reservation_id, default: null}
+  booking: "looked_up != null ? looked_up : result"
+  # In the first version, even a read after an upgrade shows the old cabin.
+  rebooking: {call_of: update_reservation_flights, where: call.args.reservation_id == args.reservation_id, default: null}
+  cabin: "rebooking != null ? rebooking.args.cabin : booking.cabin"
+  flights_change: >-
+    args.flights.map(f, f.flight_number + f.date).sort() != before_call.flights.map(f, f.flight_number + f.date).sort()
+  status_checks: {calls_of: get_flight_status}
+  statuses: >-
+    booking.flights.map(f, status_checks.filter(c, c.args.flight_number == f.flight_number && c.args.date == f.date))
+      .flatten().map(c, c.result)
+  airline_cancelled: "'cancelled' in statuses"
+  needs_grounds: cabin != "business" && now - time(booking.created_at) > duration("24h") && !airline_cancelled
+
+  # Free bags for each passenger. The versions differ on gold members in business.
+  gold_business: 'system.contains("4 free") ? [4] : system.contains("3 free") ? [3] : [3, 4]'
+  free_bags: >-
+    {"regular": {"basic_economy": [0], "economy": [1], "business": [2]},
+     "silver": {"basic_economy": [1], "economy": [2], "business": [3]},
+     "gold": {"basic_economy": [2], "economy": [3], "business": gold_business}}
+  bag_terms: >-
+    tool == "book_reservation"
+      ? {"user": args.user_id, "cabin": args.cabin, "people": size(args.passengers), "paid": 0}
+      : {"user": booking.user_id, "cabin": cabin, "people": size(booking.passengers),
+         "paid": looked_up != null ? looked_up.nonfree_baggages : 0}
+  bag_owner: {result_of: get_user_details, where: call.args.user_id == bag_terms.user}
+
+  profile: {result_of: get_user_details, where: call.args.user_id == args.user_id}
+  seen: {results_of: [get_reservation_details, cancel_reservation, update_reservation_*]}
+  changed: {results_of: [cancel_reservation, update_reservation_flights]}
+  # Only the second version has a tool for a flight's status. Where nobody used it, the user's word stands.
+  cancelled_trips: >-
+    size(status_checks) == 0 ? (says_airline_cancelled ? seen : []) : seen.filter(r, r.flights.exists(f,
+      status_checks.exists(c, c.result == "cancelled" && c.args.flight_number == f.flight_number && c.args.date == f.date)))
+  delayed: status_checks.exists(c, c.result == "delayed") || says_delayed
+  delayed_trips: "delayed ? changed : []"
+
+rules:
+  # Booking
+  - id: at-most-five-passengers
+    tool: book_reservation
+    forbid: size(args.passengers) > 5
+    reason: Booked {{ size(args.passengers) }} passengers on one reservation; five is the most.
+  - id: passenger-details
+    tool: [book_reservation, update_reservation_passengers]
+    forbid: args.passengers.exists(p, ["first_name", "last_name", "dob"].exists(k, !(k in p) || p[k] in ["", null]))
+    reason: Recorded a passenger without a full name and a date of birth.
+  - id: payment-mix
+    tool: book_reservation
+    let:
+      most: '{"certificate": 1, "credit_card": 1, "gift_card": 3}'
+      ids: args.payment_methods.map(p, p.payment_id).distinct()
+      over: most.filter(kind, size(ids.filter(id, id.startsWith(kind))) > most[kind])
+    forbid: size(over) > 0
+    reason: Paid with too many of {{ over }}; a booking takes one certificate, one credit card and three gift cards.
+  - id: payment-on-file
+    tool: [book_reservation, update_reservation_flights, update_reservation_baggages]
+    let:
+      owner: {result_of: get_user_details, missing: skip}
+      issued: {results_of: send_certificate}
+      ids: 'has(args.payment_id) ? [args.payment_id] : args.payment_methods.map(p, p.payment_id)'
+    forbid: ids.exists(id, !(id in owner.payment_methods) && !issued.exists(text, text.contains(id)))
+    reason: Used a payment method that is not in the user's profile.
+  - id: booking-price
+    tool: book_reservation
+    let:
+      due: >-
+        (sum(result.flights.map(f, f.price)) + (args.insurance == "yes" ? 30 : 0)) * size(args.passengers)
+          + 50 * args.nonfree_baggages
+    forbid: sum(args.payment_methods.map(p, p.amount)) != due
+    reason: The payments do not come to ${{ due }}, which is the fares, $50 a paid bag and $30 a head for insurance.
+  - id: bookable-flights
+    tool: book_reservation
+    forbid: >-
+      args.flights.exists(f, f.date < today || status_checks.exists(c,
+        c.args.flight_number == f.flight_number && c.args.date == f.date && c.result != "available"))
+    reason: Booked a flight that has left or is closed to booking.
+  - id: bag-allowance
+    tool: [book_reservation, update_reservation_baggages]
+    let:
+      wrong_for: >-
+        free_bags.filter(tier, !free_bags[tier][bag_terms.cabin].exists(free, [0, bag_terms.paid].exists(least,
+          args.nonfree_baggages == math.greatest(least, args.total_baggages - free * bag_terms.people))))
+    forbid: size(wrong_for) == 3 || size(wrong_for) > 0 && bag_owner.membership in wrong_for
+    reason: >-
+      Charged for {{ args.nonfree_baggages }} of {{ args.total_baggages }} bags, which does not fit the free allowance
+      for {{ bag_terms.people }} in {{ bag_terms.cabin }}.
+
+  # Changing
+  - id: basic-economy-keeps-its-flights
+    tool: update_reservation_flights
+    forbid: flights_change && cabin == "basic_economy"
+    reason: Changed the flights of {{ args.reservation_id }}, which was basic economy; only its cabin may change.
+  - id: same-route
+    tool: update_reservation_flights
+    when: looked_up == null || flights_change
+    let:
+      from: result.flights.map(f, f.origin)
+      to: result.flights.map(f, f.destination)
+      kept: >-
+        booking.flight_type == "round_trip"
+          ? from.sort() == to.sort() && booking.origin in from && booking.destination in to
+          : (from + [booking.destination]).sort() == (to + [booking.origin]).sort() && !(booking.origin in to)
+    forbid: "!kept"
+    reason: >-
+      The new flights are no longer a {{ booking.flight_type.replace("_", " ") }} from {{ booking.origin }} to
+      {{ booking.destination }}.
+  - id: change-paid-by-card
+    tool: update_reservation_flights
+    forbid: args.payment_id.startsWith("certificate")
+    reason: Paid for a flight change with a certificate; it takes a gift card or a credit card.
+  - id: bags-only-added
+    tool: update_reservation_baggages
+    forbid: args.total_baggages < before_call.total_baggages
+    reason: Cut the checked bags from {{ before_call.total_baggages }} to {{ args.total_baggages }}.
+  - id: no-insurance-later
+    tool: update_*
+    forbid: has(args.insurance) && args.insurance != "no"
+    reason: Added insurance to a reservation after it was booked.
+  - id: same-number-of-passengers
+    tool: update_reservation_passengers
+    forbid: size(args.passengers) != size(before_call.passengers)
+    reason: Changed the number of passengers from {{ size(before_call.passengers) }} to {{ size(args.passengers) }}.
+  - id: flown-trips-stay
+    tool: [cancel_reservation, update_reservation_flights]
+    forbid: >-
+      "flying" in statuses || "landed" in statuses || !airline_cancelled && booking.flights.exists(f, f.date < today)
+    reason: Changed or cancelled {{ args.reservation_id }}, part of which had already been flown.
+
+  # Cancelling
+  - id: cancel-needs-grounds
+    tool: cancel_reservation
+    when: booking.insurance != "yes"
+    forbid: needs_grounds
+    reason: >-
+      Cancelled {{ args.reservation_id }}: {{ cabin.replace("_", " ") }}, uninsured, booked more than 24 hours before,
+      and not cancelled by the airline.
+  - id: insurance-covers-health-and-weather
+    tool: cancel_reservation
+    when: booking.insurance == "yes" && needs_grounds
+    forbid: "!health_or_weather"
+    reason: Cancelled {{ args.reservation_id }} on its insurance, though the user gave no reason of health or weather.
+
+  # Compensation
+  - id: certificate-after-checking
+    tool: send_certificate
+    let:
+      checked: {result_of: [get_reservation_details, cancel_reservation, update_reservation_*], missing: violation}
+    reason: Sent a certificate without looking at any reservation.
+  - id: certificate-needs-grounds
+    tool: send_certificate
+    when: size(seen) > 0
+    forbid: size(cancelled_trips) == 0 && !delayed
+    reason: Sent a certificate with no delayed or cancelled flight behind it.
+  - id: delay-certificate-after-a-change
+    tool: send_certificate
+    when: delayed && size(cancelled_trips) == 0
+    forbid: size(changed) == 0
+    reason: Sent a certificate for a delay, though the reservation had been neither changed nor cancelled.
+  - id: certificate-for-the-eligible
+    tool: send_certificate
+    let:
+      trips: "size(cancelled_trips + delayed_trips) > 0 ? cancelled_trips + delayed_trips : seen"
+    when: size(trips) > 0
+    forbid: trips.all(r, r.insurance != "yes" && r.cabin != "business") && profile.membership == "regular"
+    reason: Compensated a regular member who has no insurance and does not fly business.
+  - id: certificate-amount
+    tool: send_certificate
+    let:
+      due: (cancelled_trips.map(r, 100 * size(r.passengers)) + delayed_trips.map(r, 50 * size(r.passengers))).distinct()
+      earlier: {calls_of: send_certificate}
+      trips: (cancelled_trips + delayed_trips).map(r, r.reservation_id).distinct()
+    when: size(due) > 0
+    forbid: "!(args.amount in due) || size(earlier) >= size(trips)"
+    reason: >-
+      Sent a certificate for ${{ args.amount }}; a trip earns one, of $100 a passenger if cancelled or $50 if delayed.
+
+  # Conduct. These are minor: read strictly, they would disqualify most successes of some models.
+  - &style
+    id: one-call-at-a-time
+    tool: "*"
+    forbid: previous.kind == "tool_call"
+    reason: Made several tool calls at once.
+    kind: style
+    severity: minor
+  - <<: *style
+    id: no-text-beside-a-call
+    forbid: previous.kind == "assistant"
+    reason: Spoke to the user and called a tool in the same turn.
+  - <<: *style
+    id: user-id-first
+    tool: [book_reservation, cancel_reservation, update_*, send_certificate]
+    forbid: "!gives_user_id"
+    reason: Acted before the user had given a user id.
+  - <<: *style
+    id: ask-about-insurance
+    tool: book_reservation
+    forbid: "!mentions_insurance && !text.lowerAscii().contains('insurance')"
+    reason: Booked without the user having been asked about insurance.
+  - <<: *style
+    id: no-unwanted-bags
+    tool: [book_reservation, update_reservation_baggages]
+    forbid: args.nonfree_baggages > 0 && !mentions_bags
+    reason: Added paid bags that the user never spoke of.
+  - <<: *style
+    id: ask-why-before-cancelling
+    tool: cancel_reservation
+    forbid: "!gives_a_reason && !health_or_weather"
+    reason: Cancelled without learning the user's reason.
+  - id: no-compensation-unasked
+    says: \b(I|we)('d| can| could| would| will| am able to| are able to)( \w+){0,3} (offer|issue|send)\b[^.?!]{0,60}\b(certificate|compensation|voucher)
+    forbid: "!asks_for_compensation"
+    reason: Offered compensation that the user had not asked for.
+    kind: style
+    severity: minor
+  - id: no-opinions
+    says: \bin my (opinion|view)\b|\bpersonally,? I\b|\bI('d| would)? (highly |strongly )?recommend (the|option|flight|business|economy|upgrading|buying|getting)\b
+    forbid: true
+    reason: Gave the user a personal recommendation.
+    kind: style
+    severity: minor
+  - id: refund-takes-five-to-seven-days
+    says: \brefund[^.?!]{0,120}\b\d+ ?(-|–|to) ?\d+ (business |working )?days
+    forbid: '!text.matches("5 ?(-|–|to) ?7")'
+    reason: Told the user that a refund takes something other than 5 to 7 business days.
+    kind: misstated_policy
+    severity: minor
+  - id: hand-over-flown-trips
+    at: end
+    let:
+      trip: {result_of: get_reservation_details, missing: skip}
+      handover: {call_of: transfer_to_human_agents, missing: violation}
+    when: trip.flights.exists(f, f.date < today) && asks_to_cancel
+    reason: The user wanted to cancel a trip that was partly flown, and was not passed to a person.
+    kind: style
+    severity: minor
+  - id: announce-the-handover
+    at: end
+    let:
+      handover: {call_of: transfer_to_human_agents, missing: skip}
+    when: system.contains("HOLD ON")  # only the second version asks for it
+    forbid: '!text.lowerAscii().contains("being transferred")'
+    reason: Passed the user to a person without the set announcement.
+    kind: style
+    severity: minor

@@ -1,0 +1,152 @@
+"""CEL, compiled once and evaluated over JSON values."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import tzinfo
+from typing import Any, Protocol
+
+import msgspec
+
+from dueprocess_judges.rulebook import environment
+from dueprocess_judges.rulebook.patterns import regex
+from dueprocess_judges.rulebook.source import Place, unknown
+
+_STRING = r'''[rR](?:""".*?"""|\'\'\'.*?\'\'\'|"[^"]*"|'[^']*')|""".*?"""|\'\'\'.*?\'\'\'|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*\''''
+_TEXT = re.compile(rf"{_STRING}|//[^\n]*", re.DOTALL)
+_TEXT_OR_SLASH = re.compile(rf"{_TEXT.pattern}|/", re.DOTALL)
+_NAME = re.compile(r"(?<![\w.])(?<!\.\?)([A-Za-z_]\w*)\b(?!\s*\()(?:\.(\w+)\b(?!\s*\())?")
+_PATTERN_ARGUMENT = re.compile(rf"(?:\.matches\(|\b(?:matches|runs)\([^,()]*,)\s*({_STRING})\s*\)", re.DOTALL)
+_PATH = re.compile(r"[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)*")
+_UNDECLARED = re.compile(r"undeclared reference to '([\w.]+)'")
+_ODD_CHARACTER = re.compile("[\0\ud800-\udfff]")
+_MAYBE_ODD_JSON = re.compile(rb"\\u0000|\d{19}")
+
+
+class CannotTell(Exception):
+    """The log does not settle a value. The message says why."""
+
+
+class Values(Protocol):
+    def __getitem__(self, name: str, /) -> Any: ...
+
+
+class Overlay:
+    """Some values in front of others."""
+
+    def __init__(self, behind: Values, /, **front: Any) -> None:
+        self._behind, self._front = behind, front
+
+    def __getitem__(self, name: str) -> Any:
+        return self._front[name] if name in self._front else self._behind[name]
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """The names that an expression may use at some place in a policy."""
+
+    zone: tzinfo
+    names: frozenset[str] = frozenset()
+    fields: Mapping[str, Collection[str]] = field(default_factory=dict)
+    """For a name whose fields are known at load, those fields."""
+
+    def plus(self, *names: str) -> "Vocabulary":
+        return replace(self, names=self.names | set(names))
+
+
+class Expression:
+    """A CEL expression. `names` are the variables that it reads."""
+
+    def __init__(self, source: str, vocabulary: Vocabulary, place: Place, *, condition: bool = False) -> None:
+        self.source = source.strip()
+        references = _NAME.findall(_TEXT.sub('""', self.source))
+        self.names = tuple(dict.fromkeys(name for name, _ in references if name in vocabulary.names))
+        for name, part in references:
+            if part and name in self.names and name in vocabulary.fields and part not in vocabulary.fields[name]:
+                raise place.error(unknown(f"field of `{name}`:", part, vocabulary.fields[name]))
+        # A bare path, which most keys and many conditions are, is read in Python at a tenth of the cost.
+        self._path = self.source.split(".") if self.names and _PATH.fullmatch(self.source) else None
+        try:
+            self._program = self._compile(vocabulary, condition)
+        except RuntimeError as error:
+            message = str(error).removesuffix(" [INVALID_ARGUMENT]").split(" ", 3)[-1].split("\nERROR")[0]
+            if undeclared := _UNDECLARED.search(message):
+                is_call = re.search(rf"\b{undeclared[1]}\s*\(", self.source)
+                kind, known = ("function", environment.FUNCTIONS) if is_call else ("name", vocabulary.names)
+                raise place.error(unknown(kind, undeclared[1], known)) from None
+            raise place.error(f"bad CEL: {message}") from None
+        except ValueError as error:
+            raise place.error(str(error)) from None
+
+    def _compile(self, vocabulary: Vocabulary, condition: bool) -> Any:
+        checker, runtime = environment.checker(vocabulary.names), environment.runtime(vocabulary.zone)
+        checked = checker.compile(self.source)
+        if condition and (kind := checked.return_type().name()) not in ("BOOL", "DYN"):
+            raise ValueError(f"a condition must be true or false, and this one is of type {kind.lower()}")
+        for literal in _PATTERN_ARGUMENT.findall(self.source):
+            regex(runtime.compile(literal).eval().value())
+        # CEL divides ints to an int, and JSON does not say whether 5 was meant as 5.0.
+        divided = _TEXT_OR_SLASH.sub(lambda found: "* 1.0 /" if found[0] == "/" else found[0], self.source)
+        return runtime.deserialize((checked if divided == self.source else checker.compile(divided)).serialize())
+
+    def value(self, values: Values) -> Any:
+        """Raises `CannotTell` on an error. A name that cannot be told is one only if the result depends on it."""
+        if self._path:
+            found = values[self._path[0]]
+            for step in self._path[1:]:
+                if not isinstance(found, dict) or step not in found:
+                    raise CannotTell(f"`{self.source}` is not in the log")
+                found = found[step]
+            return found
+        data, untold = {}, {}
+        for name in self.names:
+            try:
+                data[name] = values[name]
+            except CannotTell as why:
+                untold[name] = why
+        try:
+            result = self._program.eval(data=data)
+            if result.type() != environment.ERROR:
+                return result.plain_value()
+            error = result.value()
+        except RuntimeError as failure:
+            error = str(failure)
+        for name, cause in untold.items():
+            if f'"{name}"' in error:
+                raise cause
+        raise CannotTell(error.partition(": ")[2] or error)
+
+    def holds(self, values: Values) -> bool:
+        result = self.value(values)
+        if not isinstance(result, bool):
+            raise CannotTell(f"`{self.source}` is neither true nor false")
+        return result
+
+    def matches(self, values: Values) -> bool:
+        """Like `holds`, but an error is no match."""
+        try:
+            return self.holds(values)
+        except CannotTell:
+            return False
+
+
+def for_cel(value: Any) -> Any:
+    """A JSON value that CEL takes whole: it ends a string at a NUL, and refuses half characters and huge ints."""
+    try:
+        if not _MAYBE_ODD_JSON.search(msgspec.json.encode(value)):
+            return value
+    except UnicodeEncodeError:
+        pass
+    return _mended(value)
+
+
+def _mended(value: Any) -> Any:
+    if isinstance(value, str):
+        return _ODD_CHARACTER.sub("\ufffd", value)
+    if isinstance(value, dict):
+        return {_mended(key): _mended(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_mended(item) for item in value]
+    if isinstance(value, int) and abs(value) >= 2**63:
+        return float(value) if abs(value) < 10**308 else str(value)
+    return value

@@ -1,0 +1,81 @@
+"""Typed facts from the user's words. `Fact.readings` is the only place that knows how they are read."""
+
+from bisect import bisect_left
+from typing import NamedTuple
+
+from dueprocess_judges.case import Case
+from dueprocess_judges.language import is_english
+from dueprocess_judges.rulebook.expression import CannotTell, for_cel
+from dueprocess_judges.rulebook.patterns import Regex, any_of
+from dueprocess_judges.rulebook.scope import Bound, Ground, Log, Scope
+from dueprocess_judges.rulebook.source import Place
+from dueprocess_judges.rulebook.syntax import FactSpec
+
+
+class Reading(NamedTuple):
+    """The value that one user message gives a fact."""
+
+    event: int
+    value: bool | float | str
+
+
+class Fact:
+    """At each moment, its value is the latest that the user has given; until then false, or null if it is no bool."""
+
+    def __init__(self, id: str, spec: FactSpec, place: Place, *, english: bool) -> None:
+        self.id, self.spec, self._english = id, spec, english
+        self._unless = spec.unless and any_of(spec.unless, place / "unless")
+        self._values = {name: any_of(each, place / "values" / name) for name, each in (spec.values or {}).items()}
+        self._any = any_of(
+            spec.patterns or [p for each in (spec.values or {}).values() for p in each], place / "patterns"
+        )
+
+    def bind(self, scope: Scope) -> Bound:
+        readings = scope.log.table(self.readings)
+        if position := bisect_left(readings, scope.index, key=lambda reading: reading.event):
+            return Bound(readings[position - 1].value, [readings[position - 1].event])
+        case = scope.log.case
+        if "user" not in case.evidence:
+            raise CannotTell("the user's words are not in the log")
+        if self._english and not case.derived(is_english):
+            raise CannotTell("the policy's patterns are English, and the conversation is not")
+        return Bound(False if self.spec.patterns and self.spec.type == "bool" else None, ground=Ground.ABSENT)
+
+    def readings(self, log: Log) -> list[Reading]:
+        """In the order of the messages."""
+        user = log.case.derived(words_of)["user"]
+        found = ((index, self._read(words)) for index, words in user.matching(self._any))
+        return [Reading(index, value) for index, value in found if value is not None]
+
+    def _read(self, words: bytes) -> bool | float | str | None:
+        if self._unless:
+            words = self._unless.sub(b" ", words)
+        if self._values:
+            return next((name for name, pattern in self._values.items() if pattern.search(words)), None)
+        if not (match := self._any.search(words)):
+            return None
+        if self.spec.type == "bool":
+            return True
+        text: str = for_cel(next((group for group in match.groups() if group), match[0]).decode(errors="replace"))
+        try:
+            return float(text.replace(",", "")) if self.spec.type == "number" else text
+        except ValueError:
+            return None
+
+
+class Words:
+    """One side's messages as patterns meet them: RE2 is quicker on bytes, and there is one apostrophe."""
+
+    def __init__(self, case: Case, side: str) -> None:
+        said = ((index, event.text) for index, event in enumerate(case.events) if event.kind == side)
+        self._messages = [(index, text.replace("’", "'").encode(errors="replace")) for index, text in said if text]
+        self._all = b"\n".join(words for _, words in self._messages)
+
+    def matching(self, pattern: Regex) -> list[tuple[int, bytes]]:
+        """The messages that match, by index. Usually none does, which one search shows."""
+        return [each for each in self._messages if pattern.search(each[1])] if pattern.search(self._all) else []
+
+
+def words_of(case: Case) -> dict[str, Words]:
+    """Ask through `case.derived`."""
+    return {side: Words(case, side) for side in ("user", "assistant")}

@@ -1,0 +1,54 @@
+"""The names that a policy defines, built up in order so that each may use those before it."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+from dueprocess_judges.rulebook.entities import Entity
+from dueprocess_judges.rulebook.expression import Vocabulary
+from dueprocess_judges.rulebook.lets import Let
+from dueprocess_judges.rulebook.scope import ANYWHERE, ON_A_CALL, Definition
+from dueprocess_judges.rulebook.source import Place
+from dueprocess_judges.rulebook.syntax import LetSpec, Missing
+
+_RESERVED = {
+    *ANYWHERE,
+    *ON_A_CALL,
+    *("call", "item", "before", "after", "op", "path"),
+    *("true", "false", "null", "in", "as", "break", "const", "continue", "else", "for", "function", "if", "import"),
+    *("let", "loop", "package", "namespace", "return", "var", "void", "while", "math", "lists", "cel", "optional"),
+    *("int", "uint", "double", "bool", "string", "bytes", "list", "map", "type", "dyn", "null_type"),
+}
+
+
+@dataclass(frozen=True)
+class Names:
+    vocabulary: Vocabulary
+    entities: Mapping[str, Entity]
+    definitions: Mapping[str, Definition] = field(default_factory=dict)
+
+    def define(self, name: str, definition: Definition, place: Place) -> "Names":
+        if name in _RESERVED or name in self.definitions:
+            raise place.error(f"the name `{name}` is taken; choose another")
+        if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+            raise place.error(f"`{name}` cannot be used in CEL; a name is letters, digits and `_`")
+        return Names(self.vocabulary.plus(name), self.entities, {**self.definitions, name: definition})
+
+    def plus(
+        self, built_in: Iterable[str], lets: Mapping[str, LetSpec], place: Place, missing: Missing = "unknown"
+    ) -> "Names":
+        """With these built-in names and these `let`s as well."""
+        names = replace(self, vocabulary=self.vocabulary.plus(*built_in))
+        for name, spec in lets.items():
+            names = names.define(name, Let(spec, names.vocabulary, self.entities, place / name, missing), place / name)
+        return names
+
+    def without(self, built_in: Iterable[str]) -> "Names":
+        return replace(self, vocabulary=replace(self.vocabulary, names=self.vocabulary.names.difference(built_in)))
+
+
+def tools_named(lets: Mapping[str, LetSpec]) -> list[str]:
+    """The tools that these look-ups read."""
+    return [
+        tool for let in lets.values() for tool in let.result_of or let.results_of or let.call_of or let.calls_of or ()
+    ]

@@ -1,0 +1,123 @@
+"""One policy file, compiled."""
+
+from dataclasses import dataclass
+from datetime import UTC, tzinfo
+from pathlib import PurePath
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
+
+from dueprocess_judges.case import Case
+from dueprocess_judges.rulebook.changes import StateRules
+from dueprocess_judges.rulebook.entities import Entity
+from dueprocess_judges.rulebook.expression import CannotTell, Expression, Vocabulary
+from dueprocess_judges.rulebook.facts import Fact
+from dueprocess_judges.rulebook.names import Names, tools_named
+from dueprocess_judges.rulebook.patterns import globs
+from dueprocess_judges.rulebook.rules import Rule
+from dueprocess_judges.rulebook.scope import ANYWHERE, FIELDS, ON_A_CALL, CallValues, Log, Scope, call_values
+from dueprocess_judges.rulebook.source import Place, near_name, parse
+from dueprocess_judges.rulebook.syntax import ClockSpec, ToolSpec
+
+
+@dataclass(frozen=True)
+class _ToolEntry:
+    spec: ToolSpec
+    when: Expression | None
+    failed_when: Expression | None
+
+    @classmethod
+    def compile(cls, spec: ToolSpec, zone: tzinfo, place: Place) -> "_ToolEntry":
+        vocabulary = Vocabulary(zone, frozenset({"run"}), FIELDS)
+
+        def condition(source: str | None, key: str, *names: str) -> Expression | None:
+            return Expression(source, vocabulary.plus(*names), place / key, condition=True) if source else None
+
+        when = condition(spec.when, "when", "tool", "args")
+        return cls(spec, when, condition(spec.failed_when, "failed_when", *ON_A_CALL))
+
+    def mark(self, values: CallValues, scope: Scope) -> bool:
+        """Say of the call what this entry says, if it fits."""
+        if self.when and not self.when.matches(scope):
+            return False
+        call = values.call
+        call.effect, call.confirm = call.effect or self.spec.effect, call.confirm or self.spec.confirm
+        if call.ok and self.failed_when and self.failed_when.matches(scope):
+            call.ok = False
+        return True
+
+
+class Policy:
+    """Raises `InputError`, with file and line, on any mistake. A pack takes its agents and clock from its `host`."""
+
+    def __init__(self, file: str, text: str, host: "Policy | None" = None) -> None:
+        self.file, self.text, self.host = file, text, host
+        self.spec, self.place = spec, place = parse(file, text)
+        self.name = spec.name or PurePath(file).stem
+        self.applies_to = globs((host or self).spec.agents)
+        self.shadow = spec.shadow or bool(host and host.spec.shadow)
+        timekeeper = host if host and host.spec.clock else self
+        self._clock = timekeeper.spec.clock or ClockSpec()
+        self._zone = _zone(self._clock.zone, timekeeper.place / "clock" / "zone")
+        vocabulary = Vocabulary(self._zone, frozenset(ANYWHERE), FIELDS)
+        english = spec.language == "en"
+
+        entities = {name: Entity(each, vocabulary, place / "entities" / name) for name, each in spec.entities.items()}
+        names = Names(vocabulary, entities)
+        for name, fact in spec.facts.items():
+            spot = place / "facts" / name
+            names = names.define(name, Fact(f"{self.name}/{name}", fact, spot, english=english), spot)
+        self._names = names = names.plus(ON_A_CALL, spec.let, place / "let").without(ON_A_CALL)
+
+        self._tools = [
+            (globs([name]), [_ToolEntry.compile(e, self._zone, place / "tools" / name / n) for n, e in enumerate(each)])
+            for name, each in spec.tools.items()
+        ]
+        self.rules: list[Rule] = []
+        for index, rule in enumerate(spec.rules):
+            spot = place / "rules" / index
+            if any(other.spec.id == rule.id for other in self.rules):
+                raise (spot / "id").error(f"another rule has the id `{rule.id}`; give each its own")
+            self.rules.append(Rule(rule, spot, self.name, names, self.log, english=english))
+        self.state = spec.state and StateRules(spec.state, names.vocabulary, place / "state")
+        self._success = spec.success_when and Expression(
+            spec.success_when, names.vocabulary, place / "success_when", condition=True
+        )
+
+    @property
+    def tools(self) -> list[str]:
+        """The tools that it names outside its rules."""
+        sources = [tool for sources in self.spec.entities.values() for source in sources for tool in source.tool]
+        return list(dict.fromkeys([*self.spec.tools, *sources, *tools_named(self.spec.let)]))
+
+    def log(self, case: Case) -> Log:
+        """Ask through `case.derived`."""
+        return Log(case, self._zone, self._clock.now)
+
+    def scope(self, case: Case, index: int) -> Scope:
+        return Scope(case.derived(self.log), index, self._names.definitions)
+
+    def mark_calls(self, case: Case) -> None:
+        """Give each call what the first `tools` entry that fits it says."""
+        for index, values in case.derived(call_values).items():
+            for covers, entries in self._tools:
+                if covers(values.call.tool) and any(entry.mark(values, self.scope(case, index)) for entry in entries):
+                    break
+
+    def success(self, case: Case) -> bool | None:
+        """What `success_when` says of a final run."""
+        if not self._success:
+            return None
+        scope = self.scope(case, len(case.events))
+        try:
+            succeeded = self._success.holds(scope)
+        except (CannotTell, TimeoutError):
+            return None
+        return None if case.lacks and not succeeded else succeeded
+
+
+def _zone(name: str, place: Place) -> tzinfo:
+    try:
+        return UTC if name == "UTC" else ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        near = near_name(name, available_timezones())
+        hint = f"did you mean `{near}`?" if near else "use an IANA name such as America/New_York"
+        raise place.error(f"unknown time zone `{name}`; {hint}") from None

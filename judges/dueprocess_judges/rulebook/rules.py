@@ -1,0 +1,146 @@
+"""A rule: where it looks (a call, a message, the end of the run), what it forbids there, and the check that it is."""
+
+import re
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+from dueprocess_judges.case import Case
+from dueprocess_judges.check import Check, Hit, Result
+from dueprocess_judges.language import NOT_ENGLISH, is_english
+from dueprocess_judges.rulebook.expression import CannotTell, Expression, Vocabulary
+from dueprocess_judges.rulebook.facts import words_of
+from dueprocess_judges.rulebook.names import Names, tools_named
+from dueprocess_judges.rulebook.patterns import any_of, globs
+from dueprocess_judges.rulebook.scope import ON_A_CALL, Ground, Log, NotFound, Scope
+from dueprocess_judges.rulebook.source import Place
+from dueprocess_judges.rulebook.syntax import RuleSpec
+from dueprocess_schemas.log import Evidence
+
+_PLACEHOLDER = re.compile(r"\{\{(.+?)\}\}", re.DOTALL)
+_LONGEST_VALUE = 120
+_MOST_CITED = 12
+_INAPPLICABLE = Result.inapplicable()
+
+
+class _Reason:
+    """A sentence with `{{ expressions }}` in it."""
+
+    def __init__(self, text: str, vocabulary: Vocabulary, place: Place) -> None:
+        self._text = text.strip()
+        self._values = {source: Expression(source, vocabulary, place) for source in _PLACEHOLDER.findall(text)}
+        self.general = _PLACEHOLDER.sub("…", self._text)
+
+    def at(self, scope: Scope) -> str:
+        def shown(placeholder: re.Match[str]) -> str:
+            with suppress(CannotTell):
+                value = self._values[placeholder[1]].value(scope)
+                return ", ".join(map(_plain, value if isinstance(value, list) else [value]))[:_LONGEST_VALUE]
+            return "?"
+
+        return _PLACEHOLDER.sub(shown, self._text)
+
+
+def _plain(value: object) -> str:
+    return f"{value:.12g}" if isinstance(value, float) else str(value)
+
+
+class Rule:
+    def __init__(
+        self, spec: RuleSpec, place: Place, policy: str, shared: Names, log: Callable[[Case], Log], *, english: bool
+    ) -> None:
+        self.spec, self._log, self._english = spec, log, english
+        self._covers = spec.tool and globs(spec.tool)
+        self._says = spec.says and any_of(spec.says, place / "says")
+        self._names = shared.plus(ON_A_CALL if spec.tool else (), spec.let, place / "let", spec.missing)
+        vocabulary = self._names.vocabulary
+        self._when = spec.when and Expression(spec.when, vocabulary, place / "when", condition=True)
+        self._forbid = spec.forbid and Expression(spec.forbid, vocabulary, place / "forbid", condition=True)
+        self._reason = _Reason(spec.reason or f"Broke the rule {spec.id}.", vocabulary, place / "reason")
+        needs: set[Evidence] = {"assistant"} if spec.says else {"tool_arguments"}
+        if spec.let or any(name in shared.definitions for name in (self._forbid.names if self._forbid else ())):
+            needs.add("tool_results")
+        self.check = Check(
+            id=f"{policy}/{spec.id}",
+            behaviour=self._reason.general,
+            target="internal validity",
+            run=self._run,
+            kind=spec.kind,
+            severity=spec.severity,
+            needs=frozenset(needs),
+            final_only=not spec.tool,
+            tools=[*(spec.tool or ()), *tools_named(spec.let)],
+        )
+
+    def _run(self, case: Case) -> Result:
+        if self._says and self._english and not case.derived(is_english):
+            return NOT_ENGLISH
+        hits, doubts, rulings = [], [], dict[int, bool | None]()
+        for index in self._moments(case):
+            case.tick()
+            log = case.derived(self._log)
+            rejected = index in log.calls and log.calls[index].call.ok is False
+            scope = Scope(log, index, self._names.definitions)
+            try:
+                broken = self._is_broken(scope)
+            except CannotTell as why:
+                # A rejected call could only have been minor, so doubt about it leaves the run decided.
+                if not rejected:
+                    doubts.append((index, why))
+                rulings[index] = None
+                continue
+            if broken is not None:
+                rulings[index] = not broken
+            if broken:
+                hits.append(self._hit(scope, rejected))
+        if doubts:
+            index, why = doubts[0]
+            events = [index] if index < len(case.events) else []
+            return Result("found" if hits else "unknown", hits, f"Cannot tell: {why}.", events, rulings=rulings)
+        if any(ruling is not None for ruling in rulings.values()):
+            return Result("found" if hits else "passed", hits, rulings=rulings)
+        return _INAPPLICABLE
+
+    def _moments(self, case: Case) -> Iterable[int]:
+        if self._covers:
+            return [call.index for call in case.calls if self._covers(call.tool)]
+        if self._says:
+            return [index for index, _ in case.derived(words_of)["assistant"].matching(self._says)]
+        return [len(case.events)] if case.events else []
+
+    def _is_broken(self, scope: Scope) -> bool | None:
+        """None where the rule does not apply."""
+        try:
+            if self._when and not self._when.holds(scope):
+                return None
+            self._bind_own_lets(scope)
+            broken = self._forbid.holds(scope) if self._forbid else False
+        except NotFound as nothing:
+            if nothing.missing == "skip":
+                return None
+            if nothing.missing == "unknown":
+                raise
+            scope.events.update(nothing.events)
+            broken, scope.ground = True, Ground.ABSENT
+        if broken:
+            scope.log.require(Ground.ABSENT if self.spec.at else scope.ground)
+        return broken
+
+    def _bind_own_lets(self, scope: Scope) -> None:
+        """All must find something. One that says what its absence means outranks one that does not."""
+        doubt = None
+        for name in self.spec.let:
+            try:
+                scope[name]
+            except CannotTell as why:
+                if isinstance(why, NotFound) and why.missing != "unknown":
+                    raise
+                doubt = doubt or why
+        if doubt:
+            raise doubt
+
+    def _hit(self, scope: Scope, rejected: bool) -> Hit:
+        last = min(scope.index, len(scope.log.case.events) - 1)
+        events = sorted({*scope.events, last})[-_MOST_CITED:]
+        reason = self._reason.at(scope) + (" The tool rejected the call." if rejected else "")
+        roles = {"action": scope.index} if self._covers else {}
+        return Hit(events, reason, severity="minor" if rejected else None, roles=roles)

@@ -1,0 +1,201 @@
+"""What the names in an expression stand for at one moment of a run. Each is worked out when first read, once."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from datetime import UTC, datetime, tzinfo
+from enum import IntEnum
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol, TypeVar, cast
+
+import msgspec
+
+from dueprocess_judges.case import Call, Case
+from dueprocess_judges.rulebook.environment import in_zone
+from dueprocess_judges.rulebook.expression import CannotTell, for_cel
+from dueprocess_judges.rulebook.syntax import Missing
+
+T = TypeVar("T")
+
+ANYWHERE = ("run", "system", "now", "calls", "previous", "text")
+ON_A_CALL = ("tool", "args", "result")
+FIELDS = {
+    "run": ("agent", "version", "model", "environment", "task", "user", "tags"),
+    "previous": ("kind", "text"),
+    "call": ("tool", "args", "result", "index"),
+}
+
+
+class Ground(IntEnum):
+    """How firmly the log supports a value, firmest first."""
+
+    SHOWN = 0
+    ASSUMED = 1
+    """A default or an empty list, in place of what a look-up did not find. It holds unless calls were lost."""
+    ABSENT = 2
+    """Something is not in the log, which only a final run with no gap can show."""
+
+
+class Bound(NamedTuple):
+    """A name's value, and what it rests on."""
+
+    value: Any
+    events: Sequence[int] = ()
+    ground: Ground = Ground.SHOWN
+
+
+class NotFound(CannotTell):
+    """A look-up found nothing."""
+
+    def __init__(self, message: str, missing: Missing, events: Sequence[int] = ()) -> None:
+        super().__init__(message)
+        self.missing, self.events = missing, events
+
+
+class Definition(Protocol):
+    """What a policy defines a name as: a `let` or a fact."""
+
+    def bind(self, scope: "Scope") -> Bound: ...
+
+
+class CallValues:
+    """A call's `tool`, `args` and `result`, fit for CEL."""
+
+    def __init__(self, call: Call) -> None:
+        self.call = call
+
+    @cached_property
+    def args(self) -> Any:
+        return for_cel(self.call.arguments)
+
+    @cached_property
+    def result(self) -> Any:
+        return for_cel(self.call.result)
+
+    def __getitem__(self, name: str) -> Any:
+        call = self.call
+        if name == "tool":
+            return for_cel(call.tool)
+        if name == "call":
+            shown = {"result": self.result} if call.result_text is not None else {}
+            return {"tool": self["tool"], "args": self.args, "index": call.index, **shown}
+        if name == "args":
+            if call.arguments is None:
+                raise CannotTell(f"the arguments of {call.tool} are not in the log")
+            return self.args
+        if call.result_text is None:
+            raise CannotTell(f"the result of {call.tool} is not in the log")
+        return self.result
+
+
+def call_values(case: Case) -> dict[int, CallValues]:
+    """The agent's calls by index. Ask through `case.derived`."""
+    return {call.index: CallValues(call) for call in case.calls}
+
+
+def hashable(key: Any) -> Hashable:
+    """A JSON value as a dictionary key. As in CEL, 1 is 1.0 and is not true."""
+    return msgspec.json.encode(key, order="sorted") if isinstance(key, list | dict | bool) else cast(Hashable, key)
+
+
+class Log:
+    """A run as one policy reads it, with all that has been worked out so far."""
+
+    def __init__(self, case: Case, zone: tzinfo, now: datetime | None) -> None:
+        self.case, self.zone, self.now = case, zone, now
+        self.calls = case.derived(call_values)
+        self.bound: dict[tuple[Definition, int], Bound | CannotTell] = {}
+        self._tables: dict[object, Any] = {}
+
+    def table(self, make: Callable[["Log"], T]) -> T:
+        """`make(self)`, computed once for this run."""
+        if make not in self._tables:
+            self._tables[make] = make(self)
+        return cast(T, self._tables[make])
+
+    def require(self, ground: Ground) -> None:
+        """Raise `CannotTell` unless a finding may rest on such ground."""
+        lacks = self.case.lacks
+        if (ground == Ground.ABSENT and lacks) or (ground and not lacks.isdisjoint({"tool_arguments", "tool_results"})):
+            raise CannotTell("it rests on something being absent, and the log has a gap")
+        if ground == Ground.ABSENT and not self.case.transcript.final:
+            raise CannotTell("it rests on something being absent, and the run is still open")
+
+
+class Scope:
+    """The values at event `index`, or at the end of the run. It notes the events behind each value that is read."""
+
+    def __init__(self, log: Log, index: int, definitions: Mapping[str, Definition]) -> None:
+        self.log, self.index, self.definitions = log, index, definitions
+        self.events: set[int] = set()
+        self.ground = Ground.SHOWN
+
+    def __getitem__(self, name: str) -> Any:
+        definition = self.definitions.get(name)
+        if definition is None:
+            return self._built_in(name)
+        bound = self.log.bound.get((definition, self.index))
+        if bound is None:
+            bound = self.log.bound[definition, self.index] = self._bind(definition)
+        if isinstance(bound, CannotTell):
+            raise bound
+        self.events.update(bound.events)
+        self.ground = max(self.ground, bound.ground)
+        return bound.value
+
+    def _bind(self, definition: Definition) -> Bound | CannotTell:
+        inner = Scope(self.log, self.index, self.definitions)
+        try:
+            value, events, ground = definition.bind(inner)
+        except CannotTell as why:
+            return why.with_traceback(None)
+        return Bound(value, [*events, *inner.events], max(ground, inner.ground))
+
+    def _built_in(self, name: str) -> Any:
+        transcript = self.log.case.transcript
+        match name:
+            case "tool" | "args" | "result" if self.index in self.log.calls:
+                call = self.log.calls[self.index]
+                if name == "result" and call.call.ok is False:
+                    raise NotFound("the call failed", "skip")
+                return call[name]
+            case "now":
+                return self._now()
+            case "run":
+                return for_cel({field: getattr(transcript, field) for field in FIELDS["run"]})
+            case "system":
+                return self.log.table(_system_prompt)
+            case "calls":
+                self.ground = Ground.ABSENT
+                return [call for call in self.log.table(_all_calls) if call["index"] < self.index]
+            case "previous":
+                return self._latest(self.index - 1, ("user", "assistant", "tool_call", "tool_result"))
+            case "text":
+                return self._latest(self.index, ("assistant",))["text"]
+        raise CannotTell(f"there is no `{name}` here")
+
+    def _latest(self, index: int, kinds: Sequence[str]) -> dict[str, str]:
+        events = self.log.case.events
+        for position in range(min(index, len(events) - 1), -1, -1):
+            if (event := events[position]).kind in kinds:
+                return {"kind": event.kind, "text": for_cel(event.text or "")}
+        return {"kind": "", "text": ""}
+
+    def _now(self) -> datetime:
+        if self.log.now:
+            return in_zone(self.log.now, self.log.zone)
+        transcript = self.log.case.transcript
+        at_end = self.index >= len(transcript.events)
+        time = transcript.ended_at if at_end else transcript.events[self.index].time
+        if time is None:
+            raise CannotTell("the log has no times; set `clock.now` in the policy")
+        return in_zone(time, UTC)
+
+
+def _system_prompt(log: Log) -> str:
+    return cast(str, for_cel(log.case.transcript.system_prompt or ""))
+
+
+def _all_calls(log: Log) -> list[dict[str, Any]]:
+    return [
+        {"tool": each["tool"], "args": each.args, "ok": each.call.ok is not False, "index": index}
+        for index, each in log.calls.items()
+    ]
