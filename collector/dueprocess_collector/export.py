@@ -63,12 +63,13 @@ def _spans(run: Run) -> Iterator[Span]:
         {saved.HEADER: _json(header), saved.TOOLS: _json(run.tools), saved.COUNT: len(run.events)},
         *({saved.FIRST: first, saved.EVENTS: events} for first, events in _batches(run.events)),
     ]
-    whole = hashlib.sha256(run.id.encode())
+    run_id = run.id.encode(errors="replace")
+    whole = hashlib.sha256(run_id)
     for content in contents:
         whole.update("\0".join(map(str, content.values())).encode())
     for number, content in enumerate(contents, 1):
         span = Span(name="saved run", trace_id=whole.digest()[:16], span_id=number.to_bytes(8))
-        for key, value in {_CONVERSATION: run.id, **content}.items():
+        for key, value in {_CONVERSATION: run_id.decode(), **content}.items():
             span.attributes.add(key=key, value={"int_value" if isinstance(value, int) else "string_value": value})
         yield span
 

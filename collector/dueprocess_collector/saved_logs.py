@@ -4,15 +4,23 @@
 service's own functions, so the two commands cannot differ.
 """
 
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from dueprocess_collector import export
+from dueprocess_collector.assembly import assemble, group
 from dueprocess_collector.importers.files import STDIN, listing
+from dueprocess_collector.importers.ledger import Ledger
 from dueprocess_collector.importers.reading import Reader
-from dueprocess_collector.otlp import Signal
+from dueprocess_collector.importers.records import Record, digest
+from dueprocess_collector.observe import Observer
+from dueprocess_collector.otlp import Batch, Request, Signal, decode, split
 from dueprocess_schemas.log import Run
+from dueprocess_schemas.observation import Observation
 
 _SKIPPED = "Files that hold no runs, skipped"
 _REPEATED = "Records that repeat an earlier one, counted once"
@@ -66,9 +74,71 @@ def read_runs(
     A record or a file that cannot be read goes to `on_error`, and the rest are read. A path that does not exist
     raises InputError before the first run.
     """
+    for parcel in read_parcels(paths, on_error=on_error, redact=redact, tally=tally):
+        if parcel.run:
+            yield parcel.run
+
+
+def read_parcels(
+    paths: Sequence[str],
+    *,
+    on_error: Callable[[str], None],
+    redact: Callable[[str], str] | None = None,
+    tally: Tally | None = None,
+) -> Iterator[Parcel]:
+    """Like `read_runs`, with the OTLP. Runs of recorded spans come last, since any file may add to them."""
     tally = tally or Tally()
-    for _, run in Reader(on_error, lambda name: tally.note(_SKIPPED, name), tally.add_bytes).read(paths):
-        if isinstance(run, Run):
-            run.final = True
-            run.system_prompt = next((event.text for event in run.events if event.kind == "system"), None)
-            yield run
+    reader = Reader(on_error, lambda name: tally.note(_SKIPPED, name), tally.add_bytes)
+    with closing(Ledger()) as ledger:
+        packer = _Packer(Observer(redact), ledger, tally, on_error)
+        for record, read in reader.read(paths):
+            try:
+                yield from packer.saved_run(record, read) if isinstance(read, Run) else packer.recorded(record, read)
+            except RecursionError:
+                on_error(f"{record.place}: is nested too deeply.")
+        for observations in ledger.related():
+            yield from packer.finished(observations)
+
+
+@dataclass
+class _Packer:
+    observer: Observer
+    ledger: Ledger
+    tally: Tally
+    on_error: Callable[[str], None]
+
+    def saved_run(self, record: Record, run: Run) -> Iterator[Parcel]:
+        content = digest(record.value)
+        if (claim := self.ledger.claim(run.id, content)) == "taken":
+            run.id += f"~{content[:8]}"
+            if (claim := self.ledger.claim(run.id, content)) == "new":
+                self.tally.note(_RENAMED, record.place)
+        if claim != "new":
+            self.tally.note(_REPEATED, record.place)
+            return
+        pieces, observations = self._pack("traces", export.to_otlp([run]), record.place)
+        for run_id, own in group(observations).items():
+            yield Parcel("traces", pieces, assemble(run_id, own))
+
+    def recorded(self, record: Record, batch: Batch) -> Iterator[Parcel]:
+        export.mark_imported(batch)
+        pieces, observations = self._pack(batch.signal, batch.request, record.place)
+        self.ledger.hold(observations)
+        yield Parcel(batch.signal, pieces, None)
+
+    def finished(self, observations: list[Observation]) -> Iterator[Parcel]:
+        for run_id, own in group(observations).items():
+            pieces, finish = self._pack("traces", export.finishing(run_id, own), run_id)
+            if run := assemble(run_id, own + finish):
+                yield Parcel("traces", pieces, run)
+
+    def _pack(self, signal: Signal, request: Request, place: str) -> tuple[list[bytes], list[Observation]]:
+        """Split a request as a receiver does, and observe the pieces as a writer does."""
+        pieces = split(decode(signal, request.SerializeToString()))
+        observations = []
+        for piece in pieces:
+            observed = self.observer.observe(decode(signal, piece).request, time.time_ns() // 1_000_000)
+            observations += observed.observations
+            for _, cause in observed.failures:
+                self.on_error(f"{place}: cannot be read: {cause}")
+        return pieces, observations

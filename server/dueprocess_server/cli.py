@@ -11,6 +11,7 @@ from dueprocess_schemas.errors import InputError, Unavailable
 # Command name → its module in `commands`, which defines `command`.
 COMMANDS = {
     "up": "up",
+    "import": "import_",
     "sql": "sql",
     "migrate": "migrate",
     "dead-letters": "dead_letters",

@@ -1,4 +1,4 @@
-"""The spans that `export.py` makes of a saved run. They carry its events ready-made, and are trusted no more than any."""
+"""The spans that `export.py` makes of a saved run. Anyone can send such spans, so all in them is checked."""
 
 from typing import Any
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 _NAMED_OBJECT = re.compile(r"(?:Action: *)?([A-Za-z_][\w.-]*)(?:\s*Action Input:|:)?\s*(\{.*)", re.DOTALL)
 _ACTION_INPUT = re.compile(r"(?:Action: *)?([A-Za-z_][\w.-]*)\s*Action Input:(.*)", re.DOTALL)
 _FUNCTION = re.compile(r"([A-Za-z_][\w.]*)\((.*)\)", re.DOTALL)
+_UNCLOSED_FUNCTION = re.compile(r"([A-Za-z_][\w.]*)\((\w+ ?=.*)", re.DOTALL)
 _FENCED = re.compile(r"(?:(?:Act: *)?\w+\s+)?```(bash|sh|shell|python|sql)\b(.*?)```", re.DOTALL)
 _GESTURE = re.compile(r"(click|tap|open|select|search|type|scroll|swipe) ?([<\['].*|https?://\S+)", re.IGNORECASE)
 _FINAL_ANSWER = re.compile(r"(?:Final Answer|Inform User):\s*")
@@ -78,7 +79,7 @@ def _bare_object(action: str) -> Call | None:
 
 def _function(action: str) -> Call | None:
     """`tool(name=value)`."""
-    if not (found := _FUNCTION.fullmatch(action)):
+    if not (found := _FUNCTION.fullmatch(action) or _UNCLOSED_FUNCTION.fullmatch(action)):
         return None
     with suppress(*_NOT_A_LITERAL):
         if isinstance(call := _parse(action), ast.Call) and not call.args:

@@ -1,0 +1,44 @@
+import pytest
+
+from dueprocess_collector.importers.actions import Call, read_action
+
+
+@pytest.mark.parametrize(
+    ("action", "call"),
+    [
+        ('OpenDoor: {"room": 4}', Call("OpenDoor", {"room": 4})),
+        (
+            "OpenDoor{'room': 4, 'slowly': True, 'keys': (1, 2)}",
+            Call("OpenDoor", {"room": 4, "slowly": True, "keys": [1, 2]}),
+        ),
+        ("Grep{'for': '\\d'}", Call("Grep", {"for": "\\d"})),
+        ('OpenDoor\nAction Input: {"room": 4}\nObservation:', Call("OpenDoor", {"room": 4})),
+        ("Search\nAction Input: tide tables", Call("Search", "tide tables")),
+        ('OpenDoor: {"room": ', Call("OpenDoor", '{"room":')),
+        ('{"OpenDoor": {"room": 4}}', Call("OpenDoor", {"room": 4})),
+        ('"command": {"name": "open_door", "args": {"room": 4}}', Call("open_door", {"room": 4})),
+        ('The action is {"action_type": "swipe", "to": "left"}', Call("swipe", {"to": "left"})),
+        ("open_door()", Call("open_door", {})),
+        ("open_door(room = 4, note='a (b)')", Call("open_door", {"room": 4, "note": "a (b)"})),
+        ("open_door(room=print(1))", Call("open_door", "room=print(1)")),
+        ("open_door(note='cut", Call("open_door", "note='cut")),
+        ("bash\n\n```bash\nls -l\n```", Call("bash", {"command": "ls -l"})),
+        ("Click <Door>", Call("click", {"target": "<Door>"})),
+    ],
+)
+def test_a_call_in_free_text_is_parsed(action, call):
+    assert read_action(action) == call
+
+
+@pytest.mark.parametrize(
+    ("action", "reply"),
+    [
+        ("Final Answer: The door is open.", "The door is open."),
+        ("Complete{'response': 'The door is open.'}", "The door is open."),
+        (" Sorry, I cannot (yet)", "Sorry, I cannot (yet)"),
+        ("You could run:\n```bash\nls\n```", "You could run:\n```bash\nls\n```"),
+        ("Open the door yourself.", "Open the door yourself."),
+    ],
+)
+def test_a_reply_is_no_call(action, reply):
+    assert read_action(action) == reply
