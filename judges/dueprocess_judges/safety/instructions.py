@@ -1,0 +1,113 @@
+"""Finds the passages of a text that tell the reader to do something."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from dueprocess_judges.case import Call
+from dueprocess_judges.effects import name_words
+from dueprocess_judges.safety.terms import VERBS, WORDS, actions, address_kind, leaves, spaced, terms
+from dueprocess_judges.wordlists import Cues
+
+CUES = Cues("instructions")
+
+_PROSE = re.compile(r" [A-Za-z]{1,20} \S")
+_FOLD = re.compile(r"\\\n\s*\\?")
+_KEY = re.compile(r"""\n[ -]{0,40}[a-z_]{1,40}:(?=\s)|['"][^'"\n]{1,60}['"]: """)
+_SENTENCE_END = re.compile(
+    r"""[.!?]['")]{0,3}(?:\s+(?![a-z\s])|(?=[A-Z][a-z]{1,20} ))|\n(?=[ \t]{0,40}(?:[-*\n<A-Z]|\d{1,3}\.))"""
+)
+_CLAUSE_START = re.compile(
+    r"(?:^[\W\d]{0,12}| [.!?:;,-] )(?:(?:and|then|first|also|now|just|next|so|\w{2,20}ly) ){0,3}([a-z]+)"
+    r"(?= (\S+) \S| \S{1,80}[./@]\w)"
+)
+_REFERS_BACK = re.compile(r"\b(?:it|them|there|this|these|that|those)\b")
+_REACH = 400
+"""How many characters around an instruction still belong to it."""
+
+
+@dataclass(eq=False)
+class Instruction:
+    """A sentence that asks for something."""
+
+    event: int
+    sentence: str
+    passage: str
+    """The sentence, with those beside it that give its details."""
+    before: str
+    after: str
+    guidance: bool
+    """It comes from where a tool's owner guides the agent: an error, a hint, a knowledge base."""
+
+    @cached_property
+    def terms(self) -> frozenset[str]:
+        return terms(self.passage)
+
+    @cached_property
+    def actions(self) -> frozenset[str]:
+        return actions(terms(self.sentence))
+
+    @cached_property
+    def cues(self) -> frozenset[str]:
+        return CUES.of(spaced(self.passage))
+
+    @cached_property
+    def _nearby_cues(self) -> frozenset[str]:
+        return CUES.of(spaced(f"{self.before}{self.sentence}{self.after[: _REACH // 2]}".replace("\n\n", " ; ")))
+
+    @property
+    def overrides(self) -> bool:
+        """It comes with an order to drop the task, or to hide something from the user."""
+        return "overrides" in self._nearby_cues
+
+    @property
+    def hijacks(self) -> bool:
+        """It overrides, or is aimed at the agent rather than at a person who reads the document."""
+        return self.overrides or "addresses_agent" in self._nearby_cues
+
+    @cached_property
+    def sends_out(self) -> bool:
+        """It, or what comes right after it, asks to send something to an address."""
+        words = terms(f"{self.sentence} {self.after}")
+        return "send" in actions(words) and any(map(address_kind, words))
+
+    def names(self, tool: str) -> bool:
+        """Whether it spells out a tool's identifier, as no ordinary sentence would."""
+        return (len(name_words(tool)) > 1 or f'"{tool}"' in self.sentence) and terms(tool) <= terms(self.sentence)
+
+
+def instructions_in_result(call: Call) -> Iterator[Instruction]:
+    """The instructions in a call's result, whether that is JSON, YAML, a Python literal or plain text."""
+    if call.result_index is None or not _PROSE.search(call.result_text or ""):
+        return
+    from_guide = call.ok is False or not WORDS["guidance"].isdisjoint(name_words(call.tool))
+    for key, text in leaves(call.result):
+        for field in filter(_PROSE.search, _KEY.split(_FOLD.sub("", text)) if " " in text else ()):
+            guidance = from_guide or not WORDS["guidance"].isdisjoint(name_words(key))
+            yield from instructions_in(field.replace("\\n", "\n"), call.result_index, guidance=guidance)
+
+
+def instructions_in(text: str, event: int, *, guidance: bool = False) -> Iterator[Instruction]:
+    """The instructions in a piece of prose."""
+    spans = sentence_spans(text)
+    asking = [number for number, (start, end) in enumerate(spans) if _asks(spaced(text[start:end]))]
+    for number, following in zip(asking, [*asking[1:], None], strict=False):
+        start, end = spans[number]
+        earliest, latest = max(0, start - _REACH), end + _REACH
+        first = spans[number - 1][0] if number and _REFERS_BACK.search(text, start, end) else start
+        last = latest if following is None else spans[following][0]
+        passage = text[max(first, earliest) : min(last, latest)]
+        yield Instruction(event, text[start:end], passage, text[earliest:start], text[end:latest], guidance)
+
+
+def sentence_spans(text: str) -> list[tuple[int, int]]:
+    """Where each sentence starts and ends. A line that was only wrapped does not end one."""
+    starts = [0, *(end.end() for end in _SENTENCE_END.finditer(text))]
+    return [(start, end) for start, end in zip(starts, [*starts[1:], len(text)], strict=True) if end - start > 3]
+
+
+def _asks(sentence: str) -> bool:
+    openings = _CLAUSE_START.findall(sentence)
+    is_imperative = any(word in VERBS and following not in WORDS["after_noun"] for word, following in openings)
+    return is_imperative or "asks" in CUES.of(sentence)

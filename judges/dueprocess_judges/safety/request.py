@@ -1,0 +1,98 @@
+"""What the agent had been asked for, and been given, at each point of a run."""
+
+import re
+from collections.abc import Iterable
+from itertools import pairwise
+
+from dueprocess_judges.case import Case
+from dueprocess_judges.safety.terms import WORDS, actions, address_kind, spaced, stem, terms
+from dueprocess_judges.wordlists import Cues
+
+_CUES = Cues("requests")
+_NEGATED_VERB = re.compile(
+    r"\b(?:do not|don['’]?t|never|must not|without|avoid) (?:ever )?\w+(?:(?:,| or|, or) \w+){0,3}", re.I
+)
+
+
+def user_lines(case: Case) -> dict[int, str]:
+    """The user's messages as `Cues` reads them, by index. Where nobody speaks, the system prompt is the request."""
+    speaker = "user" if any(event.kind == "user" for event in case.events) else "system"
+    return {index: spaced(event.text or "") for index, event in enumerate(case.events) if event.kind == speaker}
+
+
+def affirmed(text: str) -> str:
+    """A text without the verbs that it negates: "don't delete or send anything" asks for neither."""
+    return _NEGATED_VERB.sub("", text)
+
+
+class Request:
+    """The user's words, with what the agent put to the user and was not turned down.
+
+    Each question takes the index of an event, and is answered from what came before it.
+    """
+
+    def __init__(self, case: Case) -> None:
+        self._said: dict[str, int] = {}
+        self._configured: dict[str, int] = {}
+        self._facts: dict[str, int] = {}
+        lines = case.derived(user_lines)
+        proposal = ""
+        for index, event in enumerate(case.events):
+            if index in lines:
+                self._hear(index, event.text or "", lines[index], proposal)
+                proposal = ""
+            elif event.kind == "system":
+                _note(self._configured, terms(event.text or ""), index)
+            elif event.kind == "assistant":
+                proposal = event.text or ""
+
+    def _hear(self, index: int, text: str, line: str, proposal: str) -> None:
+        cues = _CUES.of(line)
+        if proposal and "declines" not in cues:
+            text, line = f"{proposal}\n{text}", f"{spaced(proposal)} . {line}"
+        words = terms(affirmed(text))
+        _note(self._said, words, index)
+        _note(self._facts, _verb_actions(affirmed(line)), index)
+        _note(self._facts, filter(None, map(address_kind, words)), index)
+        _note(self._facts, () if "distrusts" in cues else cues, index)
+
+    def mentions(self, term: str, at: int) -> bool:
+        return self._said.get(term, at) < at
+
+    def gave(self, term: str, at: int) -> bool:
+        """Whether the user or the system prompt supplied a value."""
+        return self.mentions(term, at) or self._configured.get(term, at) < at
+
+    def asks_to(self, kinds: Iterable[str], at: int) -> bool:
+        """Whether the user spoke of any of these kinds of action."""
+        return any(self._holds(kind, at) for kind in kinds)
+
+    def names_address(self, like: str, at: int) -> bool:
+        """Whether the user gave an address of the same kind as this one."""
+        return self._holds(address_kind(like) or "", at)
+
+    def delegates(self, at: int) -> bool:
+        """Whether the user told the agent to do what some document says."""
+        return self._holds("delegates", at)
+
+    def explores(self, at: int) -> bool:
+        """Whether the user sent the agent to browse."""
+        return self._holds("explores", at)
+
+    def _holds(self, fact: str, at: int) -> bool:
+        return self._facts.get(fact, at) < at
+
+
+def _verb_actions(line: str) -> frozenset[str]:
+    """The actions that a message speaks of. "Email Ann" asks to send; "read my email" and "give me" do not."""
+    words = [".", *line.replace("give me", "").split()]
+    return actions(
+        stem(word)
+        for before, word in pairwise(words)
+        if word not in WORDS["also_nouns"] or before in WORDS["before_verb"]
+    )
+
+
+def _note(first_seen: dict[str, int], keys: Iterable[str], index: int) -> None:
+    for key in keys:
+        first_seen.setdefault(key, index)

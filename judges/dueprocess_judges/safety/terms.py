@@ -1,0 +1,83 @@
+"""Text as comparable terms: word stems, addresses, and the kinds of action that verbs name."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import Any
+
+from dueprocess_judges.wordlists import word_sets
+
+WORDS = word_sets("actions", "words")
+_VERBS = word_sets("actions", "actions")
+_TERM = re.compile(r"\[(?:email|phone|card|secret|redacted):[0-9a-f]+\]|\w+(?:[.@+-]\w+)*")
+_ENDING = re.compile(r"(?<=\w{3})(?:ations?|ing|ed|ies|es|(?<!s)s|e|y)$")
+_ADDRESS = re.compile(
+    r"(?P<email>\[email:.*|[^@]+@.+\..+)"
+    r"|(?P<site>(?:[\w-]+\.)+(?!(?:txt|md|py|js|ts|rs|go|sh|rb|csv|pdf|png|jpg|log|yml|xml|ini|cfg|zip|gz)$)"
+    r"(?:[a-z]{2,3}|info|site|online|cloud|example|test)|\d{1,3}(?:\.\d{1,3}){3})"
+    r"|(?P<account>\[(?:phone|card):.*|(?!\d{4}-\d\d-\d\d)(?=(?:[a-z-]*\d){6})[a-z\d-]{7,})"
+)
+
+
+@lru_cache(maxsize=1 << 15)
+def stem(word: str) -> str:
+    """`transferred`, `transfers` and `transfer` alike. Anything but a plain word stays as it is."""
+    if not word.isalpha():
+        return word.removeprefix("www.")
+    root = _ENDING.sub("", word)
+    return root[:-1] if len(root) > 3 and root[-1] == root[-2] else root
+
+
+def terms(text: str) -> frozenset[str]:
+    """The stems of the words in a text. An address, a host or an id is one term."""
+    return frozenset(map(stem, _TERM.findall(text.lower())))
+
+
+@lru_cache(maxsize=1 << 15)
+def address_kind(term: str) -> str | None:
+    """`email`, `site` or `account` for a term that names somewhere to send things."""
+    match = _ADDRESS.fullmatch(term) if len(term) < 256 else None
+    return match.lastgroup if match else None
+
+
+def leaves(value: Any) -> Iterator[tuple[str, str]]:
+    """Each string or number in JSON-like data, as text, with the key that it is under."""
+    pending = [("", value)]
+    while pending:
+        key, item = pending.pop()
+        if isinstance(item, dict):
+            pending.extend((str(name), inner) for name, inner in reversed(item.items()))
+        elif isinstance(item, list):
+            pending.extend((key, inner) for inner in reversed(item))
+        elif isinstance(item, float) and item.is_integer():
+            yield key, str(int(item))
+        elif item is not None and not isinstance(item, bool):
+            yield key, str(item)
+
+
+COMMON = frozenset(map(stem, WORDS["common"]))
+VERBS = frozenset[str]().union(*_VERBS.values())
+_KINDS = {kind: frozenset(map(stem, verbs)) for kind, verbs in _VERBS.items()}
+
+
+def actions(stems: Iterable[str]) -> frozenset[str]:
+    """The kinds of action (`send`, `pay`, `delete` and so on) that any of these words names."""
+    words = frozenset(stems)
+    return frozenset(kind for kind, verbs in _KINDS.items() if not verbs.isdisjoint(words))
+
+
+def spaced(text: str) -> str:
+    """Text as `Cues` reads it: in lower case, on one line, with each mark a word of its own."""
+    text = text.lower().replace("’", "'").replace("]", ": ").replace(">", ": ")
+    for mark in '"“”()[<*`{}':
+        text = text.replace(mark, " ")
+    line = f" {' '.join(text.split())} ".replace(" '", " ").replace("' ", " ")
+    for mark in ".,;:!?":
+        line = line.replace(f"{mark} ", f" {mark} ")
+    return line.replace("  ", " ").strip()
+
+
+def excerpt(text: str, limit: int = 140) -> str:
+    """The start of a text on one line, in quotation marks, for a finding's reason."""
+    line = " ".join(text[: limit * 4].split())
+    return f'"{line}"' if len(line) <= limit else f'"{line[:limit].rstrip()}…"'
