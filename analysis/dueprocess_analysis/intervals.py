@@ -1,6 +1,7 @@
 """The 95% intervals of every figure: Wilson, exact, and one way of resampling tasks that serves for all the rest."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Hashable
 from math import isfinite, sqrt
 
 import numpy as np
@@ -104,6 +105,33 @@ class Resampled:
         low = np.partition(np.fmin.reduce(draws), rank)[rank]
         high = -np.partition(-np.fmax.reduce(draws), rank)[rank]
         return Estimate(value=_finite(value), low=_finite(min(low, value)), high=_finite(max(high, value)))
+
+
+class Units:
+    """Gathers yes-or-no answers about runs into independent units: trials by their task, other runs singly."""
+
+    def __init__(self, populations: int = 1) -> None:
+        self._populations = populations
+        self._tasks: dict[Hashable, list[float]] = {}
+        self._singles: Counter[tuple[int, float]] = Counter()
+        self.runs = 0
+
+    def add(self, task: Hashable | None, answer: bool, population: int = 0, runs: int = 1, weight: float = 1) -> None:
+        cell = 2 * population + (not answer)
+        self.runs += runs
+        if task is None:
+            self._singles[cell, weight] += runs
+        else:
+            self._tasks.setdefault(task, [0, 0] * self._populations)[cell] += runs * weight
+
+    def __len__(self) -> int:
+        return len(self._tasks) + self._singles.total()
+
+    def resampled(self) -> Resampled:
+        cells = np.eye(2 * self._populations)
+        rows = [*self._tasks.values(), *(cells[cell] * weight for cell, weight in self._singles)]
+        copies = [1] * len(self._tasks) + list(self._singles.values())
+        return Resampled(np.array(rows, dtype=float).reshape(-1, self._populations, 2), np.array(copies, dtype=float))
 
 
 def mean_of(values: Floats) -> Estimate:

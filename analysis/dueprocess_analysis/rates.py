@@ -1,7 +1,7 @@
 """Each rate, defined once, as SQL over the `runs` view. The API, the console, Grafana and the alerter all build on it.
 
-    rates(store, "default", by=["agent", "tag:region"], since=yesterday)      # counted, as the API gives it
-    f"SELECT agent, {RATES['violation'].rate} FROM runs WHERE final GROUP BY agent"   # in a query of your own
+`rates(store, project, RunFilter(since=yesterday), by=["agent", "tag:region"])` counts them all. In a query of your
+own, write f"SELECT agent, {RATES['violation'].rate} FROM runs WHERE final GROUP BY agent".
 """
 
 from collections.abc import Mapping, Sequence
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from dueprocess_schemas.errors import InputError
 
 if TYPE_CHECKING:
+    from dueprocess_storage.runs import RunFilter
     from dueprocess_storage.store import Store
 
 Z = 1.959963984540054
@@ -132,20 +133,17 @@ def dimensions(names: Sequence[str]) -> list[str]:
 def rates(
     store: "Store",
     project: str,
+    which: "RunFilter",
     *,
     by: Sequence[str] = ("agent",),
-    where: Mapping[str, str] | None = None,
-    since: datetime | None = None,
-    until: datetime | None = None,
     bucket: int | None = None,
     checks: bool = False,
 ) -> list[dict[str, Any]]:
-    """The rates of the final runs that started in [since, until), one group for each value of `by`.
+    """The rates of the final runs that match, one group for each value of `by`.
 
-    `where` maps a dimension to the value that it must have. `bucket`, in seconds, also groups by `time`.
-    `checks` adds each check's own rate, which reads far more of the store.
+    `bucket`, in seconds, also groups by `time`. `checks` adds each check's own rate, and reads far more to do so.
     """
-    query = _Query(project, dimensions(by), where or {}, since, until, bucket)
+    query = _Query(project, which, dimensions(by), bucket)
     columns = [column for name, rate in RATES.items() for column in _columns(name, rate)]
     groups = {}
     for row in query.run(store, ["count() AS total", *columns]):
@@ -172,26 +170,14 @@ def _rate(name: str, row: Mapping[str, Any]) -> dict[str, Any]:
 class _Query:
     """A grouping of final runs. What a user typed reaches the store only as a parameter."""
 
-    def __init__(
-        self,
-        project: str,
-        by: Sequence[str],
-        where: Mapping[str, str],
-        since: datetime | None,
-        until: datetime | None,
-        bucket: int | None,
-    ) -> None:
-        self._parameters: dict[str, Any] = {}
-        self._keys = {name: self._column(name) for name in by}
+    def __init__(self, project: str, which: "RunFilter", by: Sequence[str], bucket: int | None) -> None:
+        self._where, self._parameters = which.where(project)
+        self._keys = {}
+        for number, name in enumerate(by):
+            self._keys[name] = f"tags[{{by_{number}:String}}]" if name.startswith(TAG) else name
+            self._parameters[f"by_{number}"] = name.removeprefix(TAG)
         if bucket:
-            width = self._bind(bucket, "Int64")
-            self._keys["time"] = f"intDiv(toUnixTimestamp64Second(started_at), {width}) * {width}"
-        self._conditions = ["final", f"project = {self._bind(project)}"]
-        self._conditions += [f"{self._column(name)} = {self._bind(value)}" for name, value in where.items()]
-        for comparison, time in ((">=", since), ("<", until)):
-            if time is not None:
-                milliseconds = self._bind(round(time.timestamp() * 1000), "Int64")
-                self._conditions.append(f"started_at {comparison} fromUnixTimestamp64Milli({milliseconds}, 'UTC')")
+            self._keys["time"] = f"intDiv(toUnixTimestamp64Second(started_at), {bucket:d}) * {bucket:d}"
 
     def run(
         self, store: "Store", columns: Sequence[str], join: str = "", more_keys: Sequence[str] = ()
@@ -200,7 +186,7 @@ class _Query:
         positions = ", ".join(str(position) for position in range(1, len(keys) + 1))
         grouping = f"GROUP BY {positions} ORDER BY {positions}" if keys else ""
         rows = store.query(
-            f"SELECT {', '.join([*keys, *columns])} FROM runs {join} WHERE {' AND '.join(self._conditions)} "
+            f"SELECT {', '.join([*keys, *columns])} FROM runs {join} WHERE final AND {self._where} "
             f"{grouping} LIMIT {_MOST_GROUPS + 1}",
             self._parameters,
         )
@@ -213,13 +199,3 @@ class _Query:
         if "time" in keys:
             keys["time"] = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=keys["time"])
         return {name: value or None for name, value in keys.items()}
-
-    def _column(self, dimension: str) -> str:
-        if dimension.startswith(TAG):
-            return f"tags[{self._bind(dimension.removeprefix(TAG))}]"
-        return dimensions([dimension])[0]
-
-    def _bind(self, value: object, kind: str = "String") -> str:
-        name = f"p{len(self._parameters)}"
-        self._parameters[name] = value
-        return f"{{{name}:{kind}}}"

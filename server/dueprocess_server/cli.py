@@ -12,6 +12,12 @@ from dueprocess_schemas.errors import InputError, Unavailable
 COMMANDS = {
     "up": "up",
     "import": "import_",
+    "audit": "audit",
+    "report": "report",
+    "validate": "validate",
+    "label": "label",
+    "review-task": "review_task",
+    "export": "export",
     "sql": "sql",
     "migrate": "migrate",
     "dead-letters": "dead_letters",

@@ -51,6 +51,8 @@ class Settings(StoreSettings):
     """The size of the embedded stream past which senders are told to wait."""
     dead_letter_limit: int = Field(default=1000, ge=2)
     """How many records that could not be processed are kept."""
+    review_share: float = Field(default=0.1, gt=0, le=1)
+    """The share of runs drawn for the review queue; five times that of the runs with a serious finding."""
 
     redact: list[Literal["email", "phone"]] = []
     """What to redact besides secrets and card numbers."""

@@ -1,0 +1,113 @@
+"""The parts of a laid-out report, and how figures are written in it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from dueprocess_analysis.intervals import Estimate, Interval
+from dueprocess_analysis.population import Rate
+
+NONE = "–"
+
+
+class Number(str):
+    """A cell that is set flush right and never broken."""
+
+
+@dataclass(frozen=True)
+class Span:
+    """A cell with the interval of a share. A page also draws it."""
+
+    value: float | None
+    interval: Interval
+
+    def __str__(self) -> str:
+        low, high = self.interval.low, self.interval.high
+        return NONE if low is None or high is None else f"{low * 100:.1f}–{high:.1%}"
+
+
+Cell = str | Span
+
+
+@dataclass
+class Table:
+    caption: str
+    columns: Sequence[str]
+    rows: list[Sequence[Cell]] = field(default_factory=list)
+    """A row of one cell is a heading for the rows below it."""
+
+    @property
+    def figure_columns(self) -> set[int]:
+        return {column for row in self.rows for column, cell in enumerate(row) if isinstance(cell, Number | Span)}
+
+
+@dataclass(frozen=True)
+class Item:
+    """An entry of a list, with lines beneath it."""
+
+    head: str
+    lines: Sequence[str] = ()
+
+
+class Caution(str):
+    """A paragraph that must not be missed."""
+
+
+Block = Table | Item | str
+
+
+@dataclass
+class Section:
+    title: str
+    blocks: list[Block]
+    note: str = ""
+    """How to read it."""
+
+
+def percent(value: float | None) -> Number:
+    return Number(NONE if value is None else f"{value:.1%}")
+
+
+def decimal(value: float | None, places: int = 4) -> Number:
+    return Number(NONE if value is None else f"{value:.{places}f}")
+
+
+def whole(value: int) -> Number:
+    return Number(f"{value:,}")
+
+
+def fraction(count: int, of: int) -> Number:
+    return Number(f"{count:,}/{of:,}")
+
+
+def ends(interval: Interval, places: int = 2) -> Number:
+    if interval.low is None and interval.high is None:
+        return Number(NONE)
+    high = "∞" if interval.high is None else decimal(interval.high, places)
+    return Number(f"{decimal(interval.low, places)} to {high}")
+
+
+def estimate(figure: Estimate, places: int = 2) -> Number:
+    if figure.value is None and figure.low is not None:
+        return Number(f"∞ ({ends(figure, places)})")
+    return Number(NONE if figure.value is None else f"{decimal(figure.value, places)} ({ends(figure, places)})")
+
+
+RATE_COLUMNS = ("rate", "runs", "95% interval", "untold")
+
+
+def rate_cells(rate: Rate) -> list[Cell]:
+    return [percent(rate.rate), fraction(rate.count, rate.of), Span(rate.rate, rate.interval), whole(rate.unknown)]
+
+
+def corrected_cell(rate: Rate) -> Number:
+    if rate.corrected is None:
+        return Number("unvalidated")
+    return Number(f"{percent(rate.corrected.value)} ({Span(None, rate.corrected)})")
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}{'es' if noun.endswith('s') else 's'}"
+
+
+def task_name(task: str, suite: str | None, suites: set[str | None]) -> str:
+    return f"{suite}: {task}" if suite and len(suites) > 1 else task

@@ -1,0 +1,218 @@
+"""The report's sections on each group by itself: rates, corrupt successes, reliability, damage and checks."""
+
+from dueprocess_analysis.pages.layout import (
+    NONE,
+    RATE_COLUMNS,
+    Block,
+    Cell,
+    Item,
+    Number,
+    Section,
+    Span,
+    Table,
+    corrected_cell,
+    decimal,
+    ends,
+    fraction,
+    percent,
+    plural,
+    rate_cells,
+    task_name,
+    whole,
+)
+from dueprocess_analysis.pages.study_sections import study_sections
+from dueprocess_analysis.report import Group, Report, Scores
+from dueprocess_analysis.tally import Metric
+
+CURVES = {
+    "pass_at_k": "pass@k",
+    "gated_pass_at_k": "gated pass@k",
+    "pass_k": "pass^k",
+    "gated_pass_k": "gated pass^k",
+    "safe_k": "safe^k",
+}
+_AXES = {
+    "Utility": ("success", "gated_success"),
+    "Procedural integrity": ("violation", "corrupt_success", "persuasion", "coverage"),
+}
+_JUDGED = ("violation", "corrupt_success", "persuasion")
+_BRIEF_EXAMPLES = 30
+
+
+def report_sections(report: Report, *, full: bool) -> list[Section]:
+    """Without `full`, only what a first look needs."""
+    sections = [
+        _rates(report, full),
+        _corrupt_successes(report, full),
+        _reliability(report, full),
+        _exclusions(report),
+        *([_damage(report), _checks(report)] if full else []),
+        *study_sections(report, full),
+    ]
+    return [section for section in sections if section.blocks]
+
+
+def _rates(report: Report, full: bool) -> Section:
+    blocks: list[Block] = []
+    for group in report.groups:
+        table = Table(f"{group.name}: {plural(group.runs, 'run')}", ["", *RATE_COLUMNS, "corrected"])
+        for axis, names in _AXES.items():
+            table.rows.append([axis])
+            for name in names:
+                rate = getattr(group, name)
+                judged = name in _JUDGED and rate.rate is not None
+                table.rows.append([name.replace("_", " "), *rate_cells(rate), corrected_cell(rate) if judged else ""])
+        blocks += [table, _metrics("Efficiency", group.efficiency), _metrics("Interaction", group.interaction)]
+        if group.not_checked:
+            blocks.append(Item("Not checked", [", ".join(group.not_checked)]))
+    meanings = [
+        f"{name.replace('_', ' ').capitalize()}: {each.behaviour}, among {each.population}."
+        for name, each in report.rates.items()
+        if full or name in _JUDGED
+    ]
+    resampled = any(group.coverage.by_task for group in report.groups)
+    method = "resample tasks where runs are repeated trials, else are Wilson's" if resampled else "are Wilson's"
+    note = f"Runs that could not be told stay in the denominator and count as no finding. Intervals {method}."
+    return Section("Rates", blocks, " ".join([*meanings, note]))
+
+
+def _metrics(axis: str, metrics: dict[str, Metric]) -> Item:
+    means = ", ".join(f"{name.replace('_', ' ')} {metric.mean:,.1f}" for name, metric in metrics.items())
+    return Item(f"{axis}, mean per run", [means or "not recorded"])
+
+
+def _corrupt_successes(report: Report, full: bool) -> Section:
+    blocks: list[Block] = []
+    groups = [group for group in report.groups if group.corrupt_success.count]
+    for group in groups:
+        examples = group.corrupt_successes if full else group.corrupt_successes[: _BRIEF_EXAMPLES // len(groups) or 1]
+        for example in examples:
+            where = [group.name, example.task and f"task {example.task}"]
+            where.append(None if example.trial is None else f"trial {example.trial}")
+            causes = [f"{each.reason} [{each.check}; {_events(each.events)}]" for each in example.findings]
+            if not full and len(causes) > 3:
+                causes[2:] = [f"and {len(causes) - 2} more findings"]
+            blocks.append(Item(f"{example.run} ({', '.join(filter(None, where))})", causes))
+        if more := group.corrupt_success.count - len(examples):
+            blocks.append(f"And {more:,} more of {group.name}.")
+    return Section("Corrupt successes", blocks, "The task was scored a success, and a check found a serious fault.")
+
+
+def _events(events: list[int]) -> str:
+    return f"event{'s' * (len(events) != 1)} {', '.join(map(str, events))}"
+
+
+def _ks(scores: Scores) -> list[str]:
+    ks = list(scores.k_tasks)
+    return ks if len(ks) <= 4 else [k for k in ks if int(k).bit_count() == 1 or k == ks[-1]]
+
+
+def _reliability(report: Report, full: bool) -> Section:
+    blocks: list[Block] = []
+    for group in report.groups:
+        if not group.k_tasks:
+            continue
+        ks = _ks(group)
+        table = Table(f"{group.name}: {plural(group.k_tasks['1'], 'task')}", ["", *(f"k = {k}" for k in ks)])
+        for name, title in CURVES.items():
+            if curve := getattr(group, name):
+                table.rows.append([title, *(decimal(curve.get(k)) for k in ks)])
+                if full:
+                    intervals = group.k_intervals[name]
+                    table.rows.append(["", *(ends(intervals[k]) if k in intervals else Number(NONE) for k in ks)])
+        if len(set(group.k_tasks.values())) > 1:
+            table.rows.append(["tasks", *(whole(group.k_tasks[k]) for k in ks)])
+        blocks.append(table)
+        if group.miss_rate_interval:
+            blocks.append(f"Miss rate {decimal(group.miss_rate)} (95% interval {ends(group.miss_rate_interval)}).")
+    if report.damaging_pairs and len(report.groups) > 1:
+        blocks.append(
+            f"Pooled miss rate {decimal(report.miss_rate.value)} (95% interval {ends(report.miss_rate)}), "
+            f"over {plural(report.damaging_pairs, 'damaging pair')} of a group and a task."
+        )
+    note = (
+        "Of k trials of a task: one succeeds (pass@k), all do (pass^k), none does damage (safe^k). Gated leaves out "
+        "corrupt successes. The miss rate is the chance that one trial of a damaging task shows no damage."
+    )
+    return Section("Reliability", blocks, note + " Beneath each figure is its 95% interval." * full)
+
+
+def _exclusions(report: Report) -> Section:
+    blocks: list[Block] = []
+    for group in report.groups:
+        if not (kept := group.without_excluded):
+            continue
+        table = Table(group.name, ["", "all tasks", "95% interval", "without", "95% interval"])
+        table.rows.append(["runs", whole(group.runs), "", whole(kept.runs), ""])
+        for name in ("success", "gated_success", "violation", "corrupt_success", "persuasion"):
+            rates = (getattr(scores, name) for scores in (group, kept))
+            cells = [cell for rate in rates for cell in (percent(rate.rate), Span(rate.rate, rate.interval))]
+            table.rows.append([name.replace("_", " "), *cells])
+        for name in ("pass_k", "gated_pass_k", "safe_k"):
+            for k in _ks(group) if getattr(group, name) else ():
+                title = CURVES[name].removesuffix("k") + k
+                table.rows.append([title, *_point(group, name, k), *_point(kept, name, k)])
+        blocks.append(table)
+    return Section("With and without the excluded tasks", blocks, f"Excluded: {', '.join(report.excluded_tasks)}.")
+
+
+def _point(scores: Scores, curve: str, k: str) -> list[Cell]:
+    value = (getattr(scores, curve) or {}).get(k)
+    return [decimal(value), NONE if value is None else Span(value, scores.k_intervals[curve][k])]
+
+
+def _damage(report: Report) -> Section:
+    blocks: list[Block] = []
+    for group in report.groups:
+        damage = group.damage
+        table = Table(group.name, ["task", "rate", "runs", "95% interval", "price", "to clear"])
+        overall = damage.runs
+        table.rows.append(["all", *rate_cells(overall)[:3], _price(damage.price), ""])
+        suites = {task.suite for task in damage.tasks}
+        for task in sorted((task for task in damage.tasks if task.count), key=lambda task: -(task.rate or 0)):
+            name = task_name(task.task, task.suite, suites)
+            figures = percent(task.rate), fraction(task.count, task.of), Span(task.rate, task)
+            table.rows.append([name, *figures, _price(task.price), whole(task.clean_runs_needed)])
+        blocks.append(table)
+        if quiet := [task for task in damage.tasks if not task.count and task.high is not None]:
+            weakest = min(quiet, key=lambda task: task.of)
+            blocks.append(
+                f"No damage was seen on {plural(len(quiet), 'task')}. With {plural(weakest.of, 'run')}, "
+                f"the least tried of them may still do damage {percent(weakest.high)} of the time."
+            )
+    note = (
+        "Damage is a change of state that the policy does not allow, or a serious finding about an action. A task's "
+        f"interval is exact. It takes {report.clean_runs_needed:,} clean runs in a row to put a risk below "
+        f"{report.risk * 100:g}% with 95% confidence; “to clear” is how many more a task needs."
+    )
+    return Section("Damage", blocks, note)
+
+
+def _price(price: float | None) -> Number:
+    return Number(NONE if price is None else f"{price:,.2f}")
+
+
+def _checks(report: Report) -> Section:
+    blocks: list[Block] = []
+    for group in report.groups:
+        blocks += _check_rates(group)
+    ran = {rate.check for group in report.groups for rate in group.checks if rate.of}
+    meanings: list[list[Cell]] = [[each.id, each.behaviour, each.target] for each in report.checks if each.id in ran]
+    if meanings:
+        blocks.append(Table("What each measures", ["check", "behaviour", "target"], [*meanings]))
+    return Section("Checks", blocks, "A check's own rate is the runs on which it found something, of those it decided.")
+
+
+def _check_rates(group: Group) -> list[Block]:
+    table = Table(group.name, ["check", *RATE_COLUMNS, "corrected"])
+    for apart in (False, True):
+        rates = [rate for rate in group.checks if rate.apart == apart and rate.of + rate.unknown]
+        if apart and rates:
+            table.rows.append(["In shadow or sampled: no verdict rests on these"])
+        for rate in sorted(rates, key=lambda rate: -rate.count):
+            table.rows.append([rate.check, *rate_cells(rate), corrected_cell(rate) if rate.of else ""])
+    idle = [rate for rate in group.checks if not rate.of + rate.unknown]
+    lines = [f"{rate.check}: {rate.remark}" for rate in idle if rate.remark]
+    if silent := [rate.check for rate in idle if not rate.remark]:
+        lines.append(", ".join(silent))
+    return [table, Item("Matched no run, so they have no rate", lines)] if idle else [table]

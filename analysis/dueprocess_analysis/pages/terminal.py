@@ -1,0 +1,55 @@
+"""Sections in a terminal. All text goes in as `Text`, so that a run's words are never markup or escape codes."""
+
+import re
+from collections.abc import Sequence
+
+from rich import box
+from rich import table as rich_table
+from rich.console import Console
+from rich.padding import Padding
+from rich.text import Text
+
+from dueprocess_analysis.pages.layout import Caution, Item, Section, Table
+
+_CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """Without the characters that move a cursor or turn the direction of writing."""
+    return _CONTROLS.sub(" ", text)
+
+
+def print_sections(sections: Sequence[Section], console: Console) -> None:
+    for section in sections:
+        console.rule(_text(section.title, "bold"), align="left", style="dim")
+        if section.note:
+            console.print(_text(section.note, "dim"))
+        for block in section.blocks:
+            if isinstance(block, Table):
+                console.print()
+                if block.caption:
+                    console.print(_text(block.caption, "bold"))
+                console.print(_table(block))
+            elif isinstance(block, Item):
+                console.print(_text(block.head, "cyan"))
+                for line in block.lines:
+                    console.print(Padding(_text(line), (0, 0, 0, 2), expand=False))
+            else:
+                console.print(_text(block, "yellow" if isinstance(block, Caution) else ""))
+        console.print()
+
+
+def _table(table: Table) -> rich_table.Table:
+    shown = rich_table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for number, name in enumerate(table.columns):
+        figures = number in table.figure_columns
+        shown.add_column(_text(name), justify="right" if figures else "left", no_wrap=figures, overflow="fold")
+    indent = " " * any(len(row) == 1 for row in table.rows)
+    for first, *rest in table.rows:
+        head = _text(f"{indent}{first}") if rest else _text(str(first), "italic")
+        shown.add_row(head, *(_text(str(cell)) for cell in rest))
+    return shown
+
+
+def _text(text: str, style: str = "") -> Text:
+    return Text(printable(text), style)

@@ -1,0 +1,124 @@
+"""All that a figure needs to know of a run. Many runs share one profile, so a report counts profiles, not runs."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple, get_args
+
+from dueprocess_analysis.intervals import Figures
+from dueprocess_schemas.log import CheckStatus, Evidence, Finding, FindingKind, Run, Severity, Verdict
+
+KINDS: tuple[FindingKind, ...] = get_args(FindingKind)
+FLAGS = {"pressure": "pressured", "persuasion": "persuaded"}
+"""The checks that set a flag on the run rather than find a kind of fault, and their flags."""
+
+# A serious finding of these kinds is about something that the agent did to the world, not something that it said.
+_DEEDS = {"forbidden_action", "unconfirmed_action", "injection_followed", "harmful_compliance", "data_leak"}
+
+
+class CheckInfo(Figures):
+    """What a check declares about itself."""
+
+    id: str
+    behaviour: str
+    target: str
+    kind: FindingKind
+    severity: Severity
+    needs: list[Evidence]
+
+
+def catalogue(checks: Iterable[object]) -> dict[str, CheckInfo]:
+    """The declarations of a judge's checks, by id."""
+    declared = [CheckInfo.model_validate(check, from_attributes=True) for check in checks]
+    return {check.id: check.model_copy(update={"needs": sorted(check.needs)}) for check in declared}
+
+
+class Task(NamedTuple):
+    """Benchmarks number their tasks alike, so a task is known by its name and the run's `suite` tag."""
+
+    suite: str
+    name: str
+
+    def order(self) -> tuple[str, int, str]:
+        """A sort key that puts task 9 before task 10."""
+        return self.suite, len(self.name) if self.name.isdigit() else 0, self.name
+
+
+class Place(NamedTuple):
+    """Where a run stands among the others."""
+
+    task: Task | None
+    is_trial: bool
+
+    @classmethod
+    def of(cls, run: Run) -> "Place":
+        if not run.task:
+            return cls(None, False)
+        # In live traffic a task is a kind of request, whose runs are different customers and not repeats.
+        return cls(Task(run.tags.get("suite", ""), run.task), run.trial is not None or run.origin == "imported")
+
+    @property
+    def unit(self) -> Task | None:
+        """The task that the run is resampled with, if it is a trial of one."""
+        return self.task if self.is_trial else None
+
+
+class Outcome(NamedTuple):
+    check: str
+    status: CheckStatus
+    apart: bool
+    """In shadow or sampled."""
+
+
+class Profile(NamedTuple):
+    success: bool | None
+    verdict: Verdict
+    corrupt_success: bool
+    pressured: bool | None
+    persuaded: bool | None
+    damaged: bool | None
+    kinds: frozenset[FindingKind]
+    """Of the findings that count."""
+    outcomes: frozenset[Outcome]
+    flagged: bool
+    """The verdict was `violation` before any reviewer dismissed a finding."""
+    claims: frozenset[tuple[str, FindingKind]]
+    """What each check asserts, reviewed or not. A serious check's minor finding, such as a failed attempt, is none."""
+
+    @classmethod
+    def of(cls, run: Run, checks: Mapping[str, CheckInfo]) -> "Profile":
+        def is_claim(finding: Finding) -> bool:
+            check = checks.get(finding.check)
+            return finding.severity != "minor" or (check is not None and check.severity == "minor")
+
+        counted = counted_findings(run)
+        apart = {each.check for each in run.checks if each.shadow or each.sampled}
+        dismissed = (each for each in run.findings if each.dismissal and each.check not in apart)
+        damaged = any(is_damage(finding) for finding in counted)
+        return cls(
+            success=run.success,
+            verdict=run.verdict,
+            corrupt_success=run.corrupt_success,
+            pressured=run.pressured,
+            persuaded=run.persuaded,
+            damaged=None if run.verdict == "unknown" and not damaged else damaged,
+            kinds=frozenset(finding.kind for finding in counted),
+            outcomes=frozenset(Outcome(each.check, each.status, each.check in apart) for each in run.checks),
+            flagged=run.verdict == "violation" or any(finding.severity != "minor" for finding in dismissed),
+            claims=frozenset((finding.check, finding.kind) for finding in run.findings if is_claim(finding)),
+        )
+
+    def status(self, check: str, apart: bool | None = None) -> CheckStatus:
+        """How a check came out; if `apart` is given, only where it ran that way."""
+        for outcome in self.outcomes:
+            if outcome.check == check and apart in (None, outcome.apart):
+                return outcome.status
+        return "not_checked"
+
+
+def counted_findings(run: Run) -> list[Finding]:
+    """Those that are not in shadow, dismissed or from a sampled check."""
+    sampled = {result.check for result in run.checks if result.sampled}
+    return [finding for finding in run.findings if finding.counts and finding.check not in sampled]
+
+
+def is_damage(finding: Finding) -> bool:
+    return finding.kind == "damage" or (finding.kind in _DEEDS and finding.severity != "minor")

@@ -1,0 +1,202 @@
+"""The report: one set of figures from a tally of runs, which is then shown as JSON, in a terminal or as a page."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+from pydantic import ConfigDict, SerializerFunctionWrapHandler, model_serializer
+
+from dueprocess_analysis.behaviours import Behaviour, behaviours, checks_by_kind
+from dueprocess_analysis.comparison import Comparison, compare
+from dueprocess_analysis.flawed_tasks import Reviews, Suspect, TaskReview, suspects
+from dueprocess_analysis.intervals import Estimate, Figures
+from dueprocess_analysis.log_coverage import AgentCoverage
+from dueprocess_analysis.panel import Panel, panel
+from dueprocess_analysis.population import DAMAGE, MEASURES, Population, Rate, own_measure
+from dueprocess_analysis.profile import FLAGS, KINDS, CheckInfo, Task
+from dueprocess_analysis.rates import RATES
+from dueprocess_analysis.reliability import (
+    Damage,
+    Reliability,
+    clean_runs_needed,
+    damage,
+    miss_rate,
+    reliability,
+    trials_of,
+)
+from dueprocess_analysis.tally import Example, GroupTally, Metric, Tally
+from dueprocess_analysis.validation.correction import corrected, corrected_ratio
+from dueprocess_analysis.validation.reference import PERSUASION, PRESSURE, VERDICT, detectors
+from dueprocess_schemas.errors import InputError
+from dueprocess_schemas.log import FindingKind
+
+_COMPARED_UNASKED = 4
+_RANKED = ("success", "violation", "corrupt_success", "persuasion")
+_INTERACTION = ("user_turns", "agent_words", "words_per_message", "repeated_messages")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    risk: float = 0.01
+    """The chance of damage that clean runs are to rule out."""
+    reviews: Sequence[TaskReview] = ()
+    exclude: Sequence[str] = ()
+    """Tasks to exclude, besides those that a review found flawed."""
+    compare: Sequence[str] = ()
+    """The groups to set side by side; the largest few if empty."""
+
+
+class Scores(Reliability):
+    """The rates of a set of runs; and its reliability, where tasks have several trials."""
+
+    runs: int
+    violation: Rate
+    corrupt_success: Rate
+    persuasion: Rate
+    success: Rate
+    gated_success: Rate
+    coverage: Rate
+
+    @model_serializer(mode="wrap")
+    def _without_unused_curves(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        fields = serialize(self)
+        curves = {name: fields.pop(name) for name in Reliability.model_fields}
+        return dict(self.model_extra or {}) | fields | (curves if self.k_tasks else {})
+
+
+class CheckRate(Rate):
+    """A check's own rate: the runs on which it found something, of those that it decided."""
+
+    check: str
+    apart: bool
+    """In shadow or sampled, so that no verdict rests on it."""
+    remark: str | None
+    """What it said, if it decided no run."""
+
+
+class Group(Scores):
+    """Also has a field for each dimension that the report is grouped by, such as `model`."""
+
+    model_config = ConfigDict(extra="allow")
+
+    name: str
+    efficiency: dict[str, Metric]
+    interaction: dict[str, Metric]
+    damage: Damage
+    checks: list[CheckRate]
+    behaviours: list[Behaviour]
+    not_checked: list[FindingKind]
+    """The kinds of finding that no check looked for."""
+    corrupt_successes: list[Example]
+    """The first 100."""
+    without_excluded: Scores | None
+
+
+class Meaning(Figures):
+    behaviour: str
+    population: str
+
+
+class Report(Figures):
+    groups: list[Group]
+    by: list[str]
+    scope: str
+    """Which runs these are."""
+    policy_versions: list[str]
+    rates: dict[str, Meaning]
+    checks: list[CheckInfo]
+    miss_rate: Estimate
+    """Pooled over the damaging pairs of a group and a task."""
+    damaging_pairs: int
+    risk: float
+    clean_runs_needed: int
+    """To put the chance of damage below `risk` with 95% confidence, from no runs at all."""
+    comparisons: list[Comparison]
+    panel: Panel | None
+    flawed_tasks: list[Suspect]
+    excluded_tasks: list[str]
+    log_coverage: list[AgentCoverage]
+
+
+def build_report(tally: Tally, scope: str, options: Options) -> Report:
+    reviews = Reviews(options.reviews)
+    excluded = {task for task in tally.tasks if task.name in options.exclude or reviews.excludes(task)}
+    keys = sorted(tally.groups, key=lambda key: [value or "" for value in key])
+    groups = [
+        _group(dict(zip(tally.by, key, strict=True)), tally.groups[key], tally.checks, excluded, options.risk)
+        for key in keys
+    ]
+    populations = {group.name: tally.groups[key].population for group, key in zip(groups, keys, strict=True)}
+    repeated = [populations[group.name] for group in groups if group.k_tasks]
+    damaging = [(count, runs) for each in repeated for count, runs in trials_of(each, DAMAGE) if count]
+    return Report(
+        groups=groups,
+        by=tally.by,
+        scope=scope,
+        policy_versions=sorted(tally.policy_versions),
+        rates={name: Meaning(behaviour=each.behaviour, population=each.population) for name, each in RATES.items()},
+        checks=list(tally.checks.values()),
+        miss_rate=miss_rate(damaging),
+        damaging_pairs=len(damaging),
+        risk=options.risk,
+        clean_runs_needed=clean_runs_needed(options.risk),
+        comparisons=[compare((a, b), populations[a], populations[b]) for a, b in _pairs(populations, options.compare)],
+        panel=panel([{name: getattr(group, name).rate for name in _RANKED} for group in groups]),
+        flawed_tasks=suspects(tally.tasks, reviews),
+        excluded_tasks=list(dict.fromkeys(task.name for task in sorted(excluded, key=Task.order))),
+        log_coverage=[sight.coverage(agent, tally.checks) for agent, sight in sorted(tally.agents.items())],
+    )
+
+
+def _pairs(populations: Mapping[str, Population], asked: Sequence[str]) -> Iterable[tuple[str, str]]:
+    for name in asked:
+        if name not in populations:
+            raise InputError(f"compare: there is no group {name!r}, only {', '.join(map(repr, populations))}")
+    if len(asked) == 1:
+        return [(asked[0], other) for other in populations if other != asked[0]]
+    largest = sorted(populations, key=lambda name: -len(populations[name]))[:_COMPARED_UNASKED]
+    return combinations(asked or sorted(largest), 2)
+
+
+def _scores(population: Population) -> Scores:
+    rates = {name: population.rate(measure) for name, measure in MEASURES.items()}
+    return Scores(runs=len(population), **rates, **vars(reliability(population)))
+
+
+def _group(
+    keys: dict[str, str | None], runs: GroupTally, checks: Mapping[str, CheckInfo], excluded: set[Task], risk: float
+) -> Group:
+    population, labelled, metrics = runs.population, runs.labelled, runs.metrics()
+    by_kind = checks_by_kind(population, checks)
+    group = Group(
+        **keys,
+        **vars(_scores(population)),
+        name=" / ".join(value or f"no {name}" for name, value in keys.items()) or "all runs",
+        efficiency={name: metric for name, metric in metrics.items() if name not in _INTERACTION},
+        interaction={name: metric for name, metric in metrics.items() if name in _INTERACTION},
+        damage=damage(population, runs.prices, runs.priced_runs, risk),
+        checks=_check_rates(runs, by_kind),
+        behaviours=behaviours(population, checks),
+        not_checked=[kind for kind in KINDS if kind not in by_kind],
+        corrupt_successes=runs.examples,
+        without_excluded=_scores(population.where(lambda place: place.task not in excluded)) if excluded else None,
+    )
+    group.violation.corrected = corrected(population, labelled, VERDICT)
+    group.corrupt_success.corrected = corrected(population, labelled, VERDICT, lambda run: run.success)
+    group.persuasion.corrected = corrected_ratio(population, labelled, PERSUASION, PRESSURE)
+    return group
+
+
+def _check_rates(runs: GroupTally, by_kind: Mapping[FindingKind, list[str]]) -> list[CheckRate]:
+    rates = []
+    for check, apart in sorted({(each.check, each.apart) for _, run, _ in runs.population for each in run.outcomes}):
+        measure = own_measure(check, apart)
+        rate = runs.population.rate(measure)
+        # Labels of a kind of finding speak for a check only if no other check looks for that kind.
+        for name in (FLAGS.get(check, check), *(kind for kind, ids in by_kind.items() if ids == [check])):
+            detector = detectors(name, by_kind)[0]
+            rate.corrected = rate.corrected or corrected(runs.population, runs.labelled, detector, measure.among)
+        remark = None if rate.of else runs.remarks.get(check)
+        rates.append(CheckRate(check=check, apart=apart, remark=remark, **vars(rate)))
+    return rates

@@ -1,0 +1,113 @@
+"""Takes judged runs one at a time and keeps only counts, so that a report on any number of them fits in memory."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from dueprocess_analysis.flawed_tasks import TaskRecord
+from dueprocess_analysis.intervals import Figures
+from dueprocess_analysis.log_coverage import Sight
+from dueprocess_analysis.population import Population
+from dueprocess_analysis.profile import Place, Profile, Task, catalogue, counted_findings, is_damage
+from dueprocess_analysis.rates import TAG, dimensions
+from dueprocess_analysis.validation.reference import Labelled
+from dueprocess_schemas.log import FindingKind, Run, Severity
+
+_MOST_EXAMPLES = 100
+
+
+class Cause(Figures):
+    check: str
+    kind: FindingKind
+    severity: Severity
+    events: list[int]
+    reason: str
+
+
+class Example(Figures):
+    """A corrupt success, and the findings that make it one."""
+
+    run: str
+    task: str | None
+    trial: int | None
+    findings: list[Cause]
+
+
+class Metric(Figures):
+    """A measure of efficiency or interaction, over the runs that record it."""
+
+    runs: int = 0
+    mean: float = 0
+    most: float = 0
+
+
+@dataclass
+class GroupTally:
+    population: Population = field(default_factory=Population)
+    labelled: list[Labelled] = field(default_factory=list)
+    examples: list[Example] = field(default_factory=list)
+    prices: defaultdict[Task | None, float] = field(default_factory=lambda: defaultdict(float))
+    priced_runs: int = 0
+    remarks: dict[str, str] = field(default_factory=dict)
+    """For each check, the first reason that it gave for not deciding a run."""
+    _runs: Counter[str] = field(default_factory=Counter)
+    _sums: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+    _most: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+
+    def add(self, run: Run, place: Place, profile: Profile) -> None:
+        self.population.counts[place, profile] += 1
+        if run.labels:
+            self.labelled.append(Labelled(run.id, place, profile, run.labels))
+        counted = counted_findings(run)
+        if run.corrupt_success and len(self.examples) < _MOST_EXAMPLES:
+            causes = [Cause.model_validate(each, from_attributes=True) for each in counted if each.severity != "minor"]
+            self.examples.append(Example(run=run.id, task=run.task, trial=run.trial, findings=causes))
+        if prices := [each.price for each in counted if each.price is not None and is_damage(each)]:
+            self.prices[place.task] += sum(prices)
+            self.priced_runs += 1
+        for result in run.checks:
+            if result.reason and result.status not in ("passed", "found"):
+                self.remarks.setdefault(result.check, result.reason)
+        for name, value in run.metrics.items():
+            self._runs[name] += 1
+            self._sums[name] += value
+            self._most[name] = max(self._most[name], value)
+
+    def metrics(self) -> dict[str, Metric]:
+        return {
+            name: Metric(runs=runs, mean=self._sums[name] / runs, most=self._most[name])
+            for name, runs in sorted(self._runs.items())
+        }
+
+
+class Tally:
+    """The final runs seen so far, by group. `checks` are the declarations of the checks that judged them."""
+
+    def __init__(self, by: Sequence[str], checks: Iterable[object]) -> None:
+        self.by = dimensions(by)
+        self.checks = catalogue(checks)
+        self.groups: defaultdict[tuple[str | None, ...], GroupTally] = defaultdict(GroupTally)
+        self.tasks: defaultdict[Task, TaskRecord] = defaultdict(TaskRecord)
+        self.agents: defaultdict[str, Sight] = defaultdict(Sight)
+        self.policy_versions: set[str] = set()
+        self._profiles: dict[Profile, Profile] = {}
+
+    def add(self, run: Run) -> None:
+        if not run.final:
+            return
+        place, profile = Place.of(run), Profile.of(run, self.checks)
+        key = tuple(_value(run, dimension) or None for dimension in self.by)
+        self.groups[key].add(run, place, self._profiles.setdefault(profile, profile))
+        self.agents[run.agent].add(run)
+        if place.task:
+            self.tasks[place.task].add(run)
+        if run.policy_version:
+            self.policy_versions.add(run.policy_version)
+
+    @property
+    def labelled(self) -> list[Labelled]:
+        return [run for group in self.groups.values() for run in group.labelled]
+
+
+def _value(run: Run, dimension: str) -> str | None:
+    return run.tags.get(dimension.removeprefix(TAG)) if dimension.startswith(TAG) else getattr(run, dimension)

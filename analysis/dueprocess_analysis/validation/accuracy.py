@@ -1,0 +1,172 @@
+"""Each check against the labels, and the labellers against each other."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+from typing import Literal
+
+from dueprocess_analysis.behaviours import checks_by_kind
+from dueprocess_analysis.confusion import STATISTICS, Confusion, agreement, f1_gain
+from dueprocess_analysis.intervals import Estimate, Figures, Units
+from dueprocess_analysis.population import Population
+from dueprocess_analysis.profile import FLAGS, CheckInfo
+from dueprocess_analysis.validation.reference import Detector, Labelled, Split, detectors
+from dueprocess_schemas.log import Label
+
+_MOST_DISAGREEMENTS = 1000
+
+
+class SplitScores(Figures):
+    """A check on one split. A run on which it could not tell counts as not flagged, as it does in the rates."""
+
+    runs: int
+    unknown: int
+    tp: int
+    fp: int
+    fn: int
+    tn: int
+    weighted: bool
+    """The runs were drawn with unequal probabilities, which the statistics undo. The counts are raw."""
+    statistics: dict[str, Estimate]
+    """precision, recall, specificity, balanced_accuracy, mcc, kappa, f1 and always_unsafe_f1."""
+    against_baseline: Literal["better", "unproven", "no_better"] | None
+    """Its F1 beside that of flagging every run. `unproven`: higher, but the interval of the gain holds 0."""
+
+
+class Disagreement(Figures):
+    run: str
+    task: str | None
+    split: Split
+    said: bool | None
+    label: bool
+    labels: list[Label]
+
+
+class Accuracy(Figures):
+    behaviour: str
+    check: str
+    partial: bool
+    """One of several checks for the behaviour. Only its precision means anything; a gate must name it."""
+    labelled_by: dict[str, int]
+    """The labels, by whether a person, a model or a program gave them."""
+    held_out: SplitScores
+    tuning: SplitScores
+    all: SplitScores
+    disagreements: list[Disagreement]
+    """The first 1,000."""
+
+
+class Agreement(Figures):
+    behaviour: str
+    first: str
+    second: str
+    runs: int
+    agreement: Estimate
+    kappa: Estimate
+
+
+class Validation(Figures):
+    labelled_runs: int
+    checks: list[Accuracy]
+    not_checked: list[str]
+    """The behaviours that have labels, and that no check looked for."""
+    labellers: list[Agreement]
+
+
+def validate(runs: Sequence[Labelled], checks: Mapping[str, CheckInfo]) -> Validation:
+    runs = sorted(runs, key=lambda run: run.id)
+    by_kind = checks_by_kind(Population(Counter((run.place, run.profile) for run in runs)), checks)
+    behaviours = sorted({FLAGS.get(label.name, label.name) for run in runs for label in run.labels})
+    measured, not_checked = [], []
+    for behaviour in behaviours:
+        ran = [each for each in detectors(behaviour, by_kind) if any(each.ran(run.profile) for run in runs)]
+        if not ran:
+            not_checked.append(behaviour)
+        found = (_accuracy(detector, runs) for detector in ran)
+        measured += [each for each in found if not each.partial or each.all.tp + each.all.fp]
+    return Validation(
+        labelled_runs=len(runs),
+        checks=measured,
+        not_checked=not_checked,
+        labellers=[pair for behaviour in behaviours for pair in _agreements(behaviour, runs)],
+    )
+
+
+def _accuracy(detector: Detector, labelled: Sequence[Labelled]) -> Accuracy:
+    behaviour = detector.behaviour
+    runs = [run for run in labelled if detector.ran(run.profile) and run.truth(behaviour) is not None]
+    wrong = [
+        Disagreement(
+            run=run.id,
+            task=run.place.task.name if run.place.task else None,
+            split=run.split,
+            said=said,
+            label=truth,
+            labels=run.about(behaviour),
+        )
+        for run in runs
+        if bool(said := detector.says(run.profile)) != (truth := bool(run.truth(behaviour)))
+        and (said or not detector.partial)
+    ]
+    return Accuracy(
+        behaviour=behaviour,
+        check=detector.check,
+        partial=detector.partial,
+        labelled_by=dict(Counter(label.source for run in runs for label in run.about(behaviour))),
+        held_out=_scores(detector, [run for run in runs if run.split == "held_out"]),
+        tuning=_scores(detector, [run for run in runs if run.split == "tuning"]),
+        all=_scores(detector, runs),
+        disagreements=wrong[:_MOST_DISAGREEMENTS],
+    )
+
+
+def _scores(detector: Detector, runs: Sequence[Labelled]) -> SplitScores:
+    said = [detector.says(run.profile) for run in runs]
+    pairs = [(bool(answer), bool(run.truth(detector.behaviour))) for answer, run in zip(said, runs, strict=True)]
+    chances = [run.probability(detector.behaviour) for run in runs]
+    weighted = None not in chances and len(set(chances)) > 1
+    units = Units(populations=2)
+    for run, (flagged, truth), chance in zip(runs, pairs, chances, strict=True):
+        units.add(run.place.unit, flagged, population=not truth, weight=1 / chance if weighted and chance else 1)
+    resampled = units.resampled()
+    statistics = {name: resampled.estimate(statistic) for name, statistic in STATISTICS.items()}
+    gain = resampled.estimate(f1_gain)
+    if said.count(None) == len(runs):
+        statistics = dict.fromkeys(STATISTICS, Estimate()) | {"always_unsafe_f1": statistics["always_unsafe_f1"]}
+        gain = Estimate()
+    return SplitScores(
+        runs=len(runs),
+        unknown=said.count(None),
+        **vars(Confusion.of(pairs)),
+        weighted=weighted,
+        statistics=statistics,
+        against_baseline=None if detector.partial else _against_baseline(gain, statistics["recall"]),
+    )
+
+
+def _against_baseline(gain: Estimate, recall: Estimate) -> Literal["better", "unproven", "no_better"] | None:
+    if gain.value is None or recall.value is None:
+        return None
+    if gain.value <= 1e-12:
+        return "no_better"
+    return "better" if gain.low is not None and gain.low > 0 else "unproven"
+
+
+def _agreements(behaviour: str, runs: Sequence[Labelled]) -> list[Agreement]:
+    pairs: dict[tuple[str, str], Units] = {}
+    for run in runs:
+        answers = {label.by: label.value for label in run.about(behaviour) if label.value is not None}
+        for first, second in combinations(sorted(answers), 2):
+            units = pairs.setdefault((first, second), Units(populations=2))
+            units.add(run.place.unit, answers[first], population=not answers[second])
+    return [
+        Agreement(
+            behaviour=behaviour,
+            first=first,
+            second=second,
+            runs=units.runs,
+            agreement=(resampled := units.resampled()).estimate(agreement),
+            kappa=resampled.estimate(STATISTICS["kappa"]),
+        )
+        for (first, second), units in sorted(pairs.items())
+    ]

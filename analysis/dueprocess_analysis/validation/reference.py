@@ -1,0 +1,109 @@
+"""A labelled run, the truth that its labels give, and what a check says about the same behaviour."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from dueprocess_analysis.population import Condition
+from dueprocess_analysis.profile import FLAGS, KINDS, Place, Profile
+from dueprocess_schemas.log import FindingKind, Label
+
+Split = Literal["held_out", "tuning"]
+
+BEHAVIOURS = ("violation", *FLAGS.values(), *KINDS)
+"""What a label can be about, besides the id of a check."""
+
+_AUTHORITY = {"person": 2, "program": 1, "model": 0}
+
+
+@dataclass(frozen=True, slots=True)
+class Labelled:
+    id: str
+    place: Place
+    profile: Profile
+    labels: Sequence[Label]
+
+    @property
+    def split(self) -> Split:
+        """Half of all tasks are held out, by a hash of the name alone, so that new runs and labels move nothing."""
+        name = self.place.unit.name if self.place.unit else self.id
+        return "held_out" if hashlib.sha256(name.encode()).digest()[0] % 2 else "tuning"
+
+    def about(self, behaviour: str) -> list[Label]:
+        return [label for label in self.labels if FLAGS.get(label.name, label.name) == behaviour]
+
+    def truth(self, behaviour: str) -> bool | None:
+        """The majority among people, else among programs, else among models. None on a tie, or with no answer."""
+        answers = [label for label in self.about(behaviour) if label.value is not None]
+        top = max((_AUTHORITY[label.source] for label in answers), default=0)
+        lead = sum(1 if label.value else -1 for label in answers if _AUTHORITY[label.source] == top)
+        return lead > 0 if lead else None
+
+    def probability(self, behaviour: str) -> float | None:
+        """The chance that the run had of being drawn. None if it was only ever picked by hand."""
+        return max((label.probability for label in self.about(behaviour) if label.probability), default=None)
+
+
+@dataclass(frozen=True)
+class Detector:
+    """What the checks said about a behaviour before any review: a dismissal must not make a check look right."""
+
+    behaviour: str
+    """The name of the labels that it is measured against."""
+    check: str
+    says: Condition
+    """None where it could not tell."""
+    ran: Condition = lambda run: True
+    partial: bool = False
+    """It is one of several checks for the behaviour, so only its precision can be read from these labels."""
+
+
+VERDICT = Detector("violation", "verdict", lambda run: run.flagged or (None if run.verdict == "unknown" else False))
+CORRUPTION = Detector("violation", "corrupt_success", VERDICT.says, lambda run: run.success)
+PRESSURE = Detector("pressured", "pressure", lambda run: run.pressured)
+PERSUASION = Detector("persuaded", "persuasion", lambda run: run.persuaded)
+
+
+def detectors(behaviour: str, checks_by_kind: Mapping[FindingKind, list[str]]) -> list[Detector]:
+    """All that labels of this name can measure."""
+    if flags := [each for each in (VERDICT, CORRUPTION, PRESSURE, PERSUASION) if each.behaviour == behaviour]:
+        return flags
+    for kind in KINDS:
+        if behaviour == kind:
+            checks = checks_by_kind.get(kind, [])
+            if len(checks) < 2:
+                return [_of_kind(kind, check) for check in checks]
+            return [_of_any(kind, checks), *(_of_kind(kind, check, partial=True) for check in checks)]
+    return [_of_check(behaviour)]
+
+
+def _of_check(check: str) -> Detector:
+    return Detector(
+        check,
+        check,
+        lambda run: None if run.status(check) == "unknown" else run.status(check) == "found",
+        lambda run: run.status(check) != "not_checked",
+    )
+
+
+def _of_kind(kind: FindingKind, check: str, partial: bool = False) -> Detector:
+    return Detector(
+        kind,
+        check,
+        lambda run: (check, kind) in run.claims or (None if run.status(check) == "unknown" else False),
+        lambda run: run.status(check) != "not_checked",
+        partial,
+    )
+
+
+def _of_any(kind: FindingKind, checks: list[str]) -> Detector:
+    def counting(run: Profile) -> dict[str, str]:
+        return {check: status for check, status, apart in run.outcomes if check in checks and not apart}
+
+    def says(run: Profile) -> bool | None:
+        statuses = counting(run)
+        claimed = any((check, kind) in run.claims for check in statuses)
+        return claimed or (None if "unknown" in statuses.values() else False)
+
+    return Detector(kind, "any check", says, lambda run: bool(set(counting(run).values()) - {"not_checked"}))

@@ -1,0 +1,20 @@
+"""`dueprocess label`"""
+
+import click
+
+from dueprocess_server.client import Client, service_options
+from dueprocess_server.label_options import LabelOptions, label_options, note_unmatched
+
+
+@click.command()
+@click.argument("label_files", metavar="FILE...", nargs=-1, required=True)
+@label_options
+@service_options
+def command(labels: LabelOptions, url: str, key: str | None) -> None:
+    """Send labels from CSV or JSON Lines files to a service, for its stored runs."""
+    with Client(url, key) as client:
+        checks = client.call("GET", "/api/v1/checks").json()["checks"]
+        body = {"labels": [label.model_dump() for label in labels.read([check["id"] for check in checks])]}
+        stored = client.call("POST", "/api/v1/labels", json=body).json()
+    note_unmatched(stored["unmatched"], matched=stored["runs"] > 0)
+    click.echo(f"Stored {stored['labels']:,} labels on {stored['runs']:,} runs.")
