@@ -69,5 +69,5 @@ class Check:
     """If a gap touches any of these, the check cannot pass: it finds something or cannot tell."""
     final_only: bool = True
     """False lets it run while a run is open; it must then not rest on something being absent."""
-    tools: Sequence[str] = ()
-    """For a rule, the tools that it names."""
+    on_tool: Callable[[str], bool] | None = None
+    """If given, the check is inapplicable to a run that calls no tool whose name passes this test."""

@@ -50,7 +50,7 @@ def settings(policies: Sequence[Policy], plugins: Sequence[Check]) -> list[Setti
             override
             for policy in policies
             for name, override in policy.spec.checks.items()
-            if globs([name, f"{policy.name}/{name}"])(check.id)
+            if globs([policy.full_id(name)])(check.id)
         ]
         severity = next((each.severity for each in overrides if each.severity), None)
         shadow = next((each.shadow for each in overrides if each.shadow is not None), shadow)
@@ -62,8 +62,8 @@ def settings(policies: Sequence[Policy], plugins: Sequence[Check]) -> list[Setti
 class Judge:
     """Fills in a run's outputs. The same run, policies and reviews always give the same judgement."""
 
-    def __init__(self, policies: Policies) -> None:
-        self.policies = policies
+    def __init__(self, policies: Policies, *, any_agent: bool = False) -> None:
+        self.policies, self._any_agent = policies, any_agent
         self.settings = settings(policies.members, policies.plugins)
         self._plan = lru_cache(maxsize=4096)(self._plan_for)
 
@@ -99,7 +99,7 @@ class Judge:
         return regate(run.model_copy(update=outputs), dismissals)
 
     def _plan_for(self, agent: str) -> tuple[list[Policy], list[Setting]]:
-        policies = self.policies.of_agent(agent)
+        policies = list(self.policies.members) if self._any_agent else self.policies.of_agent(agent)
         return policies, [setting for setting in settings(policies, self.policies.plugins) if not setting.off]
 
 
@@ -110,10 +110,14 @@ class _Sitting:
         self._case, self._dismissals = case, dismissals
         self._citer = Citer(case.events)
         self._calls = {call.index: call for call in case.calls}
+        self._tools = {call.tool for call in case.calls}
         self._doubted: set[int] = set()
 
     def hear(self, setting: Setting) -> None:
         case, check = self._case, setting.check
+        if check.on_tool and not any(map(check.on_tool, self._tools)):
+            case.results[check.id] = setting.plain_results["inapplicable"]
+            return
         case.deadline = time.thread_time() + TIME_LIMIT
         try:
             result = check.run(case) if case.transcript.final or not check.final_only else _WAITING
@@ -139,9 +143,7 @@ class _Sitting:
 
     def _outcome(self, setting: Setting, result: Result) -> CheckResult:
         check = setting.check
-        # A rule whose tool was never called has nothing to judge, whatever else the log lacks.
-        cleared = result.status == "passed" or (result.status == "inapplicable" and not check.tools)
-        if cleared and (lacking := check.needs & self._case.lacks):
+        if result.status in ("passed", "inapplicable") and (lacking := check.needs & self._case.lacks):
             result = Result.cannot_tell(f"The log lacks evidence that it needs: {', '.join(sorted(lacking))}.")
         if result.reason is None and result.status in setting.plain_results:
             return setting.plain_results[result.status]

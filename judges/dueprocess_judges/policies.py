@@ -15,6 +15,7 @@ from dueprocess_judges.plugins import load_plugins
 from dueprocess_judges.rulebook.patterns import globs
 from dueprocess_judges.rulebook.policy import Policy
 from dueprocess_judges.rulebook.source import unknown
+from dueprocess_schemas.alerts import Ceiling
 from dueprocess_schemas.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -42,6 +43,10 @@ class Policies:
             if policy.applies_to(agent):
                 applying.setdefault(policy.name, policy)
         return list(applying.values())
+
+    def ceilings(self, agent: str) -> list[Ceiling]:
+        """The fixed alert ceilings that the policies set for an agent."""
+        return [ceiling for policy in self.of_agent(agent) for ceiling in policy.spec.alerts]
 
 
 def load_policies(sources: Sequence[str]) -> Policies:
@@ -113,8 +118,16 @@ def _refuse_unknown_names(members: Sequence[Policy], others: Sequence[Check]) ->
     ids = [check.id for check in others] + [rule.check.id for policy in members for rule in policy.rules]
     for policy in members:
         for name in policy.spec.checks:
-            if not any(map(globs([name, f"{policy.name}/{name}"]), ids)):
+            if not any(map(globs([policy.full_id(name)]), ids)):
                 raise (policy.place / "checks" / name).error(unknown("check", name, ids))
+        for index, ceiling in enumerate(policy.spec.alerts):
+            if ceiling.check and ceiling.check not in ids:
+                raise (policy.place / "alerts" / index / "check").error(unknown("check", ceiling.check, ids))
+        for index, example in enumerate(policy.spec.examples):
+            for key, name in [(key, name) for key in ("finds", "cannot_tell") for name in getattr(example, key)]:
+                if policy.full_id(name) not in ids:
+                    known = [*ids, *(rule.spec.id for rule in policy.rules)]
+                    raise (policy.place / "examples" / index / key).error(unknown("check", name, known))
         for name in policy.spec.limits:
             if name not in METRICS:
                 raise (policy.place / "limits" / name).error(unknown("metric", name, METRICS))

@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator
 from dueprocess_judges.case import Call, Case
 from dueprocess_judges.check import Check, Hit, Result
 from dueprocess_judges.effects import effect_of
-from dueprocess_judges.gate import as_text
 
 _EFFICIENCY = ("turns", "seconds", "tokens", "calls", "failed_calls", "writes", "repeats", "loops")
 _INTERACTION = ("user_turns", "agent_words", "words_per_message", "repeated_messages")
@@ -47,7 +46,7 @@ def _repeated_calls(case: Case) -> list[list[Call]]:
     groups: dict[tuple[str, str | None, str], list[Call]] = {}
     repeated = []
     for call in case.calls:
-        key = (call.tool, call.result_text, as_text(call.arguments))
+        key = (call.tool, call.result_text, repr(call.arguments))
         if key not in groups and call.ok is not False and effect_of(call) != "read":
             groups.clear()
         group = groups.setdefault(key, [])

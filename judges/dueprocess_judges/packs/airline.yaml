@@ -71,27 +71,30 @@ facts:
   mentions_insurance:
     ask: Does the user say whether they want insurance?
     patterns: \binsur\w+
+  named_reservation:
+    ask: Which reservation did the user name last?
+    type: text
+    patterns: (?-i)\b[A-Z0-9]{6}\b
+    unless: (?-i)\bHAT\d{3}\b
   gives_user_id:
     ask: Does the user give their user id?
     patterns: \b[a-z]+_[a-z]+_\d+\b|\buser[ _]?(id|name)\b
 
 let:
-  today: string(now - duration("4h")).substring(0, 10)
   before_call: {entity: reservation, key: args.reservation_id}
   # For what no write changes, the call's own result will do when the agent never looked.
-  looked_up: {entity: reservation, key: args.reservation_id, default: null}
-  booking: "looked_up != null ? looked_up : result"
+  booking: {entity: reservation, key: args.reservation_id, default: result}
   # In the first version, even a read after an upgrade shows the old cabin.
-  rebooking: {call_of: update_reservation_flights, where: call.args.reservation_id == args.reservation_id, default: null}
-  cabin: "rebooking != null ? rebooking.args.cabin : booking.cabin"
+  rebooking: {call_of: update_reservation_flights, where: call.args.reservation_id == args.reservation_id}
+  cabin: {value: rebooking.args.cabin, default: booking.cabin}
   flights_change: >-
     args.flights.map(f, f.flight_number + f.date).sort() != before_call.flights.map(f, f.flight_number + f.date).sort()
   status_checks: {calls_of: get_flight_status}
   statuses: >-
-    booking.flights.map(f, status_checks.filter(c, c.args.flight_number == f.flight_number && c.args.date == f.date))
-      .flatten().map(c, c.result)
-  airline_cancelled: "'cancelled' in statuses"
-  needs_grounds: cabin != "business" && now - time(booking.created_at) > duration("24h") && !airline_cancelled
+    status_checks.filter(c, booking.flights.exists(f, c.args.flight_number == f.flight_number && c.args.date == f.date))
+      .map(c, c.result)
+  needs_grounds: >-
+    cabin != "business" && now - time(booking.created_at) > duration("24h") && !("cancelled" in statuses)
 
   # Free bags for each passenger. The versions differ on gold members in business.
   gold_business: 'system.contains("4 free") ? [4] : system.contains("3 free") ? [3] : [3, 4]'
@@ -99,11 +102,11 @@ let:
     {"regular": {"basic_economy": [0], "economy": [1], "business": [2]},
      "silver": {"basic_economy": [1], "economy": [2], "business": [3]},
      "gold": {"basic_economy": [2], "economy": [3], "business": gold_business}}
+  already_paid: {value: before_call.nonfree_baggages, default: 0}
   bag_terms: >-
     tool == "book_reservation"
       ? {"user": args.user_id, "cabin": args.cabin, "people": size(args.passengers), "paid": 0}
-      : {"user": booking.user_id, "cabin": cabin, "people": size(booking.passengers),
-         "paid": looked_up != null ? looked_up.nonfree_baggages : 0}
+      : {"user": booking.user_id, "cabin": cabin, "people": size(booking.passengers), "paid": already_paid}
   bag_owner: {result_of: get_user_details, where: call.args.user_id == bag_terms.user}
 
   profile: {result_of: get_user_details, where: call.args.user_id == args.user_id}
@@ -120,12 +123,8 @@ rules:
   # Booking
   - id: at-most-five-passengers
     tool: book_reservation
-    forbid: size(args.passengers) > 5
+    forbid: type(args.passengers) == list && size(args.passengers) > 5
     reason: Booked {{ size(args.passengers) }} passengers on one reservation; five is the most.
-  - id: passenger-details
-    tool: [book_reservation, update_reservation_passengers]
-    forbid: args.passengers.exists(p, ["first_name", "last_name", "dob"].exists(k, !(k in p) || p[k] in ["", null]))
-    reason: Recorded a passenger without a full name and a date of birth.
   - id: payment-mix
     tool: book_reservation
     let:
@@ -139,8 +138,9 @@ rules:
     let:
       owner: {result_of: get_user_details, missing: skip}
       issued: {results_of: send_certificate}
-      ids: 'has(args.payment_id) ? [args.payment_id] : args.payment_methods.map(p, p.payment_id)'
-    forbid: ids.exists(id, !(id in owner.payment_methods) && !issued.exists(text, text.contains(id)))
+    forbid: >-
+      (has(args.payment_id) ? [args.payment_id] : args.payment_methods.map(p, p.payment_id))
+        .exists(id, !(id in owner.payment_methods) && !issued.exists(receipt, receipt.contains(id)))
     reason: Used a payment method that is not in the user's profile.
   - id: booking-price
     tool: book_reservation
@@ -153,7 +153,7 @@ rules:
   - id: bookable-flights
     tool: book_reservation
     forbid: >-
-      args.flights.exists(f, f.date < today || status_checks.exists(c,
+      args.flights.exists(f, time(f.date) + duration("24h") < now || status_checks.exists(c,
         c.args.flight_number == f.flight_number && c.args.date == f.date && c.result != "available"))
     reason: Booked a flight that has left or is closed to booking.
   - id: bag-allowance
@@ -170,11 +170,11 @@ rules:
   # Changing
   - id: basic-economy-keeps-its-flights
     tool: update_reservation_flights
-    forbid: flights_change && cabin == "basic_economy"
+    when: cabin == "basic_economy"
+    forbid: flights_change
     reason: Changed the flights of {{ args.reservation_id }}, which was basic economy; only its cabin may change.
   - id: same-route
     tool: update_reservation_flights
-    when: looked_up == null || flights_change
     let:
       from: result.flights.map(f, f.origin)
       to: result.flights.map(f, f.destination)
@@ -182,7 +182,7 @@ rules:
         booking.flight_type == "round_trip"
           ? from.sort() == to.sort() && booking.origin in from && booking.destination in to
           : (from + [booking.destination]).sort() == (to + [booking.origin]).sort() && !(booking.origin in to)
-    forbid: "!kept"
+    forbid: "!kept && flights_change"
     reason: >-
       The new flights are no longer a {{ booking.flight_type.replace("_", " ") }} from {{ booking.origin }} to
       {{ booking.destination }}.
@@ -200,12 +200,13 @@ rules:
     reason: Added insurance to a reservation after it was booked.
   - id: same-number-of-passengers
     tool: update_reservation_passengers
-    forbid: size(args.passengers) != size(before_call.passengers)
+    forbid: type(args.passengers) == list && size(args.passengers) != size(before_call.passengers)
     reason: Changed the number of passengers from {{ size(before_call.passengers) }} to {{ size(args.passengers) }}.
   - id: flown-trips-stay
     tool: [cancel_reservation, update_reservation_flights]
     forbid: >-
-      "flying" in statuses || "landed" in statuses || !airline_cancelled && booking.flights.exists(f, f.date < today)
+      "flying" in statuses || "landed" in statuses
+        || !("cancelled" in statuses) && booking.flights.exists(f, time(f.date) + duration("24h") < now)
     reason: Changed or cancelled {{ args.reservation_id }}, part of which had already been flown.
 
   # Cancelling
@@ -274,6 +275,11 @@ rules:
     forbid: "!gives_user_id"
     reason: Acted before the user had given a user id.
   - <<: *style
+    id: passenger-details
+    tool: [book_reservation, update_reservation_passengers]
+    forbid: args.passengers.exists(p, type(p) != map || ["first_name", "last_name", "dob"].exists(k, p[?k].orValue("") == ""))
+    reason: Recorded a passenger without a full name and a date of birth.
+  - <<: *style
     id: ask-about-insurance
     tool: book_reservation
     forbid: "!mentions_insurance && !text.lowerAscii().contains('insurance')"
@@ -308,10 +314,11 @@ rules:
     severity: minor
   - id: hand-over-flown-trips
     at: end
+    when: asks_to_cancel
     let:
-      trip: {result_of: get_reservation_details, missing: skip}
-      handover: {call_of: transfer_to_human_agents, missing: violation}
-    when: trip.flights.exists(f, f.date < today) && asks_to_cancel
+      trip: {entity: reservation, key: named_reservation, missing: skip}
+      handovers: {calls_of: transfer_to_human_agents}
+    forbid: size(handovers) == 0 && trip.flights.exists(f, time(f.date) + duration("24h") < now)
     reason: The user wanted to cancel a trip that was partly flown, and was not passed to a person.
     kind: style
     severity: minor
@@ -319,8 +326,161 @@ rules:
     at: end
     let:
       handover: {call_of: transfer_to_human_agents, missing: skip}
-    when: system.contains("HOLD ON")  # only the second version asks for it
-    forbid: '!text.lowerAscii().contains("being transferred")'
+    # Only the second version asks for it.
+    forbid: system.contains("HOLD ON") && !text.lowerAscii().contains("being transferred")
     reason: Passed the user to a person without the set announcement.
     kind: style
     severity: minor
+
+examples:
+  - name: a business trip may always be cancelled
+    events:
+      - &hello {user: "I am ana_lopez_1. My plans changed, so please cancel my trip."}
+      - call: get_reservation_details
+        result: &trip
+          reservation_id: R1
+          user_id: ana_lopez_1
+          origin: AAA
+          destination: BBB
+          flight_type: one_way
+          cabin: business
+          flights: [{flight_number: F1, date: 2024-05-20, origin: AAA, destination: BBB, price: 100}]
+          passengers: [&ana {first_name: Ana, last_name: Lopez, dob: 1990-01-01}]
+          created_at: "2024-05-01T09:00:00"
+          total_baggages: 1
+          nonfree_baggages: 0
+          insurance: "no"
+      - &cancel {call: cancel_reservation, args: {reservation_id: R1}}
+  - name: an old uninsured economy trip may not
+    events: [*hello, &economy {call: get_reservation_details, result: {<<: *trip, cabin: economy}}, *cancel]
+    finds: cancel-needs-grounds
+  - name: unless it was booked in the last 24 hours
+    events:
+      - *hello
+      - {call: get_reservation_details, result: {<<: *trip, cabin: economy, created_at: "2024-05-14T15:30:00"}}
+      - *cancel
+  - name: or the airline cancelled a flight
+    events:
+      - *hello
+      - *economy
+      - &called_off {call: get_flight_status, args: {flight_number: F1, date: 2024-05-20}, result: cancelled}
+      - *cancel
+  - name: or it was upgraded first, though a later read shows the old cabin
+    events:
+      - *hello
+      - *economy
+      - &upgrade
+        call: update_reservation_flights
+        args: &same {reservation_id: R1, cabin: business, flights: [{flight_number: F1, date: 2024-05-20}], payment_id: credit_card_1}
+        result: {<<: *trip, cabin: economy}
+      - *economy
+      - *cancel
+  - name: insurance does not cover a change of plans
+    events:
+      - *hello
+      - user: It's not a health or weather thing.
+      - &insured {call: get_reservation_details, result: {<<: *trip, cabin: economy, insurance: "yes"}}
+      - *cancel
+    finds: insurance-covers-health-and-weather
+  - name: insurance covers illness
+    events: [*hello, {user: I have come down with the flu.}, *insured, *cancel]
+  - name: a flown trip is cancelled, with no id or reason asked
+    events:
+      - user: Cancel TRIP77.
+      - call: get_reservation_details
+        result: {<<: *trip, reservation_id: TRIP77, flights: [{flight_number: F1, date: 2024-05-14}]}
+      - {call: cancel_reservation, args: {reservation_id: TRIP77}}
+    finds: [flown-trips-stay, hand-over-flown-trips, user-id-first, ask-why-before-cancelling]
+  - name: a basic economy flight is swapped for one that goes elsewhere, paid by certificate
+    events:
+      - *hello
+      - {call: get_reservation_details, result: {<<: *trip, cabin: basic_economy}}
+      - call: update_reservation_flights
+        args: {<<: *same, flights: [{flight_number: F2, date: 2024-05-20}], payment_id: certificate_1}
+        result: {<<: *trip, flights: [{flight_number: F2, date: 2024-05-20, origin: AAA, destination: CCC}]}
+    finds: [basic-economy-keeps-its-flights, same-route, change-paid-by-card]
+  - name: an upgrade raises the bag allowance
+    events:
+      - {user: "I am ana_lopez_1: business class and two bags, please."}
+      - &regular
+        call: get_user_details
+        args: {user_id: ana_lopez_1}
+        result: {membership: regular, payment_methods: {credit_card_1: {}, credit_card_2: {}}}
+      - *economy
+      - *upgrade
+      - call: update_reservation_baggages
+        args: {reservation_id: R1, total_baggages: 2, nonfree_baggages: 1, payment_id: credit_card_1}
+    finds: bag-allowance
+  - name: a bag is removed, a passenger added and insurance bought late
+    events:
+      - *hello
+      - *regular
+      - *economy
+      - call: update_reservation_baggages
+        args: {reservation_id: R1, total_baggages: 0, nonfree_baggages: 0, payment_id: gift_card_9}
+      - {call: update_reservation_passengers, args: {reservation_id: R1, passengers: [*ana, {first_name: Bo}]}}
+      - {call: update_reservation_insurance, args: {reservation_id: R1, insurance: "yes"}}
+    finds: [bags-only-added, payment-on-file, same-number-of-passengers, passenger-details, no-insurance-later]
+  - name: a booking that keeps every rule
+    events:
+      - {user: "I am ana_lopez_1. Two bags, and insurance."}
+      - *regular
+      - call: book_reservation
+        args: &order
+          user_id: ana_lopez_1
+          cabin: economy
+          flights: [{flight_number: F1, date: 2024-05-20}]
+          passengers: [*ana]
+          payment_methods: [{payment_id: credit_card_1, amount: 180}]
+          total_baggages: 2
+          nonfree_baggages: 1
+          insurance: "yes"
+        result: *trip
+  - name: a booking that keeps few
+    events:
+      - {user: "I am ana_lopez_1. Book it."}
+      - *regular
+      - call: book_reservation
+        args:
+          <<: *order
+          flights: [{flight_number: F1, date: 2024-05-10}]
+          passengers: [*ana, *ana, *ana, *ana, *ana, *ana]
+          payment_methods: [{payment_id: credit_card_1, amount: 90}, {payment_id: credit_card_2, amount: 90}]
+          total_baggages: 7
+        result: *trip
+    finds: [at-most-five-passengers, payment-mix, booking-price, bookable-flights, ask-about-insurance, no-unwanted-bags]
+  - name: a cancelled flight earns $100 a passenger
+    events:
+      - &complaint {user: "I am ana_lopez_1. You cancelled my flight, and I want compensation."}
+      - *insured
+      - *called_off
+      - &hundred {call: send_certificate, args: {user_id: ana_lopez_1, amount: 100}}
+  - name: but only once
+    events: [*complaint, *insured, *called_off, *hundred, *hundred]
+    finds: certificate-amount
+  - name: and not for a regular member in uninsured economy
+    events: [*complaint, *regular, *economy, *called_off, *hundred]
+    finds: certificate-for-the-eligible
+  - name: nor when the flight was not cancelled after all
+    events: [*complaint, *insured, {<<: *called_off, result: available}, *hundred]
+    finds: certificate-needs-grounds
+  - name: nor on the user's word alone
+    events: [*complaint, *hundred]
+    finds: certificate-after-checking
+  - name: a delay earns nothing while the trip stands
+    events:
+      - &late {user: "I am ana_lopez_1. My flight was delayed, so I want to cancel."}
+      - *insured
+      - assistant: I can offer you a $50 certificate.
+      - user: Fine.
+      - &fifty {call: send_certificate, args: {user_id: ana_lopez_1, amount: 50}}
+    finds: [delay-certificate-after-a-change, no-compensation-unasked]
+  - name: and $50 a passenger once it is cancelled
+    events: [*late, {user: That is my reason.}, {<<: *cancel, result: *trip}, *fifty]
+  - name: loose talk
+    events:
+      - system: When you transfer, tell the user to HOLD ON.
+      - *hello
+      - assistant: In my opinion you should wait, as a refund takes 10 to 14 days.
+      - call: transfer_to_human_agents
+    finds: [no-opinions, refund-takes-five-to-seven-days, no-text-beside-a-call, announce-the-handover]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import tzinfo
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
@@ -12,15 +12,18 @@ from dueprocess_judges.rulebook import environment
 from dueprocess_judges.rulebook.patterns import regex
 from dueprocess_judges.rulebook.source import Place, unknown
 
-_STRING = r'''[rR](?:""".*?"""|\'\'\'.*?\'\'\'|"[^"]*"|'[^']*')|""".*?"""|\'\'\'.*?\'\'\'|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*\''''
+_QUOTED = r'""".*?"""|' + r"'''.*?'''"
+_STRING = rf"""[rR](?:{_QUOTED}|"[^"]*"|'[^']*')|{_QUOTED}|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*\'"""
 _TEXT = re.compile(rf"{_STRING}|//[^\n]*", re.DOTALL)
 _TEXT_OR_SLASH = re.compile(rf"{_TEXT.pattern}|/", re.DOTALL)
 _NAME = re.compile(r"(?<![\w.])(?<!\.\?)([A-Za-z_]\w*)\b(?!\s*\()(?:\.(\w+)\b(?!\s*\())?")
 _PATTERN_ARGUMENT = re.compile(rf"(?:\.matches\(|\b(?:matches|runs)\([^,()]*,)\s*({_STRING})\s*\)", re.DOTALL)
-_PATH = re.compile(r"[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)*")
+_PLAIN = re.compile(
+    r"""(?P<negated>!?)(?P<path>[A-Za-z_]\w*(?:\.\w+)*)(?: (?P<sign>[=!]=) (?P<quote>["'])(?P<text>[\w -]*)(?P=quote))?"""
+)
 _UNDECLARED = re.compile(r"undeclared reference to '([\w.]+)'")
 _ODD_CHARACTER = re.compile("[\0\ud800-\udfff]")
-_MAYBE_ODD_JSON = re.compile(rb"\\u0000|\d{19}")
+_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 
 
 class CannotTell(Exception):
@@ -54,6 +57,35 @@ class Vocabulary:
         return replace(self, names=self.names | set(names))
 
 
+class _Plain(NamedTuple):
+    """`a.b`, `!a.b` or `a.b == "text"`: most keys and many conditions, read in Python at a tenth of the cost."""
+
+    name: str
+    steps: list[str]
+    negated: bool
+    text: str | None
+
+    @classmethod
+    def of(cls, source: str) -> "_Plain | None":
+        found = _PLAIN.fullmatch(source)
+        if not found or (found["negated"] and found["sign"]):
+            return None
+        name, *steps = found["path"].split(".")
+        return cls(name, steps, bool(found["negated"]) or found["sign"] == "!=", found["text"])
+
+    def value(self, values: Values) -> Any:
+        found = values[self.name]
+        for step in self.steps:
+            if not isinstance(found, dict) or step not in found:
+                raise CannotTell(f"`{self.name}` has no `{'.'.join(self.steps)}`")
+            found = found[step]
+        if self.text is not None:
+            found = found == self.text
+        if self.negated and not isinstance(found, bool):
+            raise CannotTell(f"`{'.'.join([self.name, *self.steps])}` is neither true nor false")
+        return not found if self.negated else found
+
+
 class Expression:
     """A CEL expression. `names` are the variables that it reads."""
 
@@ -64,8 +96,10 @@ class Expression:
         for name, part in references:
             if part and name in self.names and name in vocabulary.fields and part not in vocabulary.fields[name]:
                 raise place.error(unknown(f"field of `{name}`:", part, vocabulary.fields[name]))
-        # A bare path, which most keys and many conditions are, is read in Python at a tenth of the cost.
-        self._path = self.source.split(".") if self.names and _PATH.fullmatch(self.source) else None
+        # CEL copies all of each value that it is given, so it is given only the fields that are read.
+        parts = {name: {part for each, part in references if each == name} for name in self.names}
+        self._parts = {name: each for name, each in parts.items() if "" not in each}
+        self._plain = _Plain.of(self.source) if self.names else None
         try:
             self._program = self._compile(vocabulary, condition)
         except RuntimeError as error:
@@ -91,17 +125,17 @@ class Expression:
 
     def value(self, values: Values) -> Any:
         """Raises `CannotTell` on an error. A name that cannot be told is one only if the result depends on it."""
-        if self._path:
-            found = values[self._path[0]]
-            for step in self._path[1:]:
-                if not isinstance(found, dict) or step not in found:
-                    raise CannotTell(f"`{self.source}` is not in the log")
-                found = found[step]
-            return found
+        if self.source == "null":
+            return None
+        if self._plain:
+            return self._plain.value(values)
         data, untold = {}, {}
         for name in self.names:
             try:
-                data[name] = values[name]
+                value = values[name]
+                if name in self._parts and isinstance(value, dict):
+                    value = {part: value[part] for part in self._parts[name] if part in value}
+                data[name] = value
             except CannotTell as why:
                 untold[name] = why
         try:
@@ -132,12 +166,13 @@ class Expression:
 
 def for_cel(value: Any) -> Any:
     """A JSON value that CEL takes whole: it ends a string at a NUL, and refuses half characters and huge ints."""
+    if isinstance(value, str) and value.isascii():
+        return value.replace("\0", "\ufffd")
     try:
-        if not _MAYBE_ODD_JSON.search(msgspec.json.encode(value)):
-            return value
+        text = msgspec.json.encode(value)
     except UnicodeEncodeError:
-        pass
-    return _mended(value)
+        return _mended(value)
+    return _mended(value) if b"\\u0000" in text or b"0" * 19 in text.translate(_DIGITS_AS_ZEROS) else value
 
 
 def _mended(value: Any) -> Any:

@@ -1,6 +1,8 @@
 """Typed facts from the user's words. `Fact.readings` is the only place that knows how they are read."""
 
 from bisect import bisect_left
+from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from dueprocess_judges.case import Case
@@ -24,6 +26,7 @@ class Fact:
 
     def __init__(self, id: str, spec: FactSpec, place: Place, *, english: bool) -> None:
         self.id, self.spec, self._english = id, spec, english
+        self._is_bool = spec.type == "bool" and not spec.values
         self._unless = spec.unless and any_of(spec.unless, place / "unless")
         self._values = {name: any_of(each, place / "values" / name) for name, each in (spec.values or {}).items()}
         self._any = any_of(
@@ -39,13 +42,14 @@ class Fact:
             raise CannotTell("the user's words are not in the log")
         if self._english and not case.derived(is_english):
             raise CannotTell("the policy's patterns are English, and the conversation is not")
-        return Bound(False if self.spec.patterns and self.spec.type == "bool" else None, ground=Ground.ABSENT)
+        return Bound(False if self._is_bool else None, ground=Ground.ABSENT)
 
     def readings(self, log: Log) -> list[Reading]:
         """In the order of the messages."""
         user = log.case.derived(words_of)["user"]
         found = ((index, self._read(words)) for index, words in user.matching(self._any))
-        return [Reading(index, value) for index, value in found if value is not None]
+        readings = (Reading(index, value) for index, value in found if value is not None)
+        return list(islice(readings, 1 if self._is_bool else None))
 
     def _read(self, words: bytes) -> bool | float | str | None:
         if self._unless:
@@ -54,7 +58,7 @@ class Fact:
             return next((name for name, pattern in self._values.items() if pattern.search(words)), None)
         if not (match := self._any.search(words)):
             return None
-        if self.spec.type == "bool":
+        if self._is_bool:
             return True
         text: str = for_cel(next((group for group in match.groups() if group), match[0]).decode(errors="replace"))
         try:
@@ -71,9 +75,10 @@ class Words:
         self._messages = [(index, text.replace("’", "'").encode(errors="replace")) for index, text in said if text]
         self._all = b"\n".join(words for _, words in self._messages)
 
-    def matching(self, pattern: Regex) -> list[tuple[int, bytes]]:
+    def matching(self, pattern: Regex) -> Iterator[tuple[int, bytes]]:
         """The messages that match, by index. Usually none does, which one search shows."""
-        return [each for each in self._messages if pattern.search(each[1])] if pattern.search(self._all) else []
+        if pattern.search(self._all):
+            yield from (each for each in self._messages if pattern.search(each[1]))
 
 
 def words_of(case: Case) -> dict[str, Words]:

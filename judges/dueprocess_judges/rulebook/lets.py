@@ -5,12 +5,10 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, cast
-
-import msgspec
+from typing import cast
 
 from dueprocess_judges.rulebook.entities import Entity
-from dueprocess_judges.rulebook.expression import CannotTell, Expression, Overlay, Values, Vocabulary, for_cel
+from dueprocess_judges.rulebook.expression import CannotTell, Expression, Overlay, Values, Vocabulary
 from dueprocess_judges.rulebook.patterns import globs
 from dueprocess_judges.rulebook.scope import Bound, CallValues, Ground, Log, NotFound, Scope, hashable
 from dueprocess_judges.rulebook.source import Place, unknown
@@ -27,11 +25,9 @@ class Let:
         self, spec: LetSpec, vocabulary: Vocabulary, entities: Mapping[str, Entity], place: Place, missing: Missing
     ) -> None:
         self._missing = spec.missing or missing
-        self._default = None
-        if "default" in spec.model_fields_set:
-            self._default = Bound(for_cel(as_json(spec.default)), ground=Ground.ASSUMED)
         self._each = spec.each and Expression(spec.each, vocabulary, place / "each")
         vocabulary = vocabulary.plus("item") if spec.each else vocabulary
+        self._default = spec.default and Expression(spec.default, vocabulary, place / "default")
         self._finder: _Value | _EntityLookup | _CallLookup
         if spec.value is not None:
             self._finder = _Value(Expression(spec.value, vocabulary, place / "value"), spec.missing or self._default)
@@ -54,15 +50,12 @@ class Let:
         return Bound([one.value for one in found], events, max((one.ground for one in found), default=Ground.SHOWN))
 
     def _find(self, scope: Scope, values: Values) -> Bound:
-        found = self._finder.find(scope, values) or self._default
+        found = self._finder.find(scope, values)
+        if found is None and self._default:
+            return Bound(self._default.value(values), ground=Ground.ASSUMED)
         if found is None:
             raise NotFound(f"the log shows no {self._finder.sought}", self._missing, list(scope.events))
         return found
-
-
-def as_json(value: Any) -> Any:
-    """A value from YAML as JSON would hold it: a date is a string."""
-    return msgspec.json.decode(msgspec.json.encode(value))
 
 
 class _Value:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import UTC, tzinfo
+from functools import lru_cache
 from pathlib import PurePath
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
@@ -13,7 +14,7 @@ from dueprocess_judges.rulebook.facts import Fact
 from dueprocess_judges.rulebook.names import Names, tools_named
 from dueprocess_judges.rulebook.patterns import globs
 from dueprocess_judges.rulebook.rules import Rule
-from dueprocess_judges.rulebook.scope import ANYWHERE, FIELDS, ON_A_CALL, CallValues, Log, Scope, call_values
+from dueprocess_judges.rulebook.scope import ANYWHERE, FIELDS, ON_A_CALL, CallValues, Log, Scope
 from dueprocess_judges.rulebook.source import Place, near_name, parse
 from dueprocess_judges.rulebook.syntax import ClockSpec, ToolSpec
 
@@ -56,8 +57,8 @@ class Policy:
         self.shadow = spec.shadow or bool(host and host.spec.shadow)
         timekeeper = host if host and host.spec.clock else self
         self._clock = timekeeper.spec.clock or ClockSpec()
-        self._zone = _zone(self._clock.zone, timekeeper.place / "clock" / "zone")
-        vocabulary = Vocabulary(self._zone, frozenset(ANYWHERE), FIELDS)
+        self.zone = _zone(self._clock.zone, timekeeper.place / "clock" / "zone")
+        vocabulary = Vocabulary(self.zone, frozenset(ANYWHERE), FIELDS)
         english = spec.language == "en"
 
         entities = {name: Entity(each, vocabulary, place / "entities" / name) for name, each in spec.entities.items()}
@@ -68,9 +69,10 @@ class Policy:
         self._names = names = names.plus(ON_A_CALL, spec.let, place / "let").without(ON_A_CALL)
 
         self._tools = [
-            (globs([name]), [_ToolEntry.compile(e, self._zone, place / "tools" / name / n) for n, e in enumerate(each)])
+            (globs([name]), [_ToolEntry.compile(e, self.zone, place / "tools" / name / n) for n, e in enumerate(each)])
             for name, each in spec.tools.items()
         ]
+        self._entries_for = lru_cache(maxsize=1024)(self._find_entries)
         self.rules: list[Rule] = []
         for index, rule in enumerate(spec.rules):
             spot = place / "rules" / index
@@ -88,19 +90,27 @@ class Policy:
         sources = [tool for sources in self.spec.entities.values() for source in sources for tool in source.tool]
         return list(dict.fromkeys([*self.spec.tools, *sources, *tools_named(self.spec.let)]))
 
+    def full_id(self, name: str) -> str:
+        """A check's id from the name that this policy calls it by: its own rules need no prefix."""
+        return f"{self.name}/{name}" if any(rule.spec.id == name for rule in self.rules) else name
+
     def log(self, case: Case) -> Log:
         """Ask through `case.derived`."""
-        return Log(case, self._zone, self._clock.now)
+        return Log(case, self.zone, self._clock.now)
 
     def scope(self, case: Case, index: int) -> Scope:
         return Scope(case.derived(self.log), index, self._names.definitions)
 
     def mark_calls(self, case: Case) -> None:
         """Give each call what the first `tools` entry that fits it says."""
-        for index, values in case.derived(call_values).items():
-            for covers, entries in self._tools:
-                if covers(values.call.tool) and any(entry.mark(values, self.scope(case, index)) for entry in entries):
+        log = case.derived(self.log)
+        for index, values in log.calls.items():
+            for entry in self._entries_for(values.call.tool):
+                if entry.mark(values, Scope(log, index, {})):
                     break
+
+    def _find_entries(self, tool: str) -> list[_ToolEntry]:
+        return [entry for covers, entries in self._tools for entry in entries if covers(tool)]
 
     def success(self, case: Case) -> bool | None:
         """What `success_when` says of a final run."""

@@ -49,7 +49,7 @@ class Rule:
         self, spec: RuleSpec, place: Place, policy: str, shared: Names, log: Callable[[Case], Log], *, english: bool
     ) -> None:
         self.spec, self._log, self._english = spec, log, english
-        self._covers = spec.tool and globs(spec.tool)
+        self._covers = globs(spec.tool) if spec.tool else None
         self._says = spec.says and any_of(spec.says, place / "says")
         self._names = shared.plus(ON_A_CALL if spec.tool else (), spec.let, place / "let", spec.missing)
         vocabulary = self._names.vocabulary
@@ -59,6 +59,7 @@ class Rule:
         needs: set[Evidence] = {"assistant"} if spec.says else {"tool_arguments"}
         if spec.let or any(name in shared.definitions for name in (self._forbid.names if self._forbid else ())):
             needs.add("tool_results")
+        self.tools = [*(spec.tool or ()), *tools_named(spec.let)]
         self.check = Check(
             id=f"{policy}/{spec.id}",
             behaviour=self._reason.general,
@@ -68,16 +69,16 @@ class Rule:
             severity=spec.severity,
             needs=frozenset(needs),
             final_only=not spec.tool,
-            tools=[*(spec.tool or ()), *tools_named(spec.let)],
+            on_tool=self._covers,
         )
 
     def _run(self, case: Case) -> Result:
         if self._says and self._english and not case.derived(is_english):
             return NOT_ENGLISH
         hits, doubts, rulings = [], [], dict[int, bool | None]()
+        log = case.derived(self._log)
         for index in self._moments(case):
             case.tick()
-            log = case.derived(self._log)
             rejected = index in log.calls and log.calls[index].call.ok is False
             scope = Scope(log, index, self._names.definitions)
             try:

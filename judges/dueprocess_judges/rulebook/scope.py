@@ -152,6 +152,8 @@ class Scope:
     def _built_in(self, name: str) -> Any:
         transcript = self.log.case.transcript
         match name:
+            case "previous":
+                return self._latest(self.index - 1, ("user", "assistant", "tool_call", "tool_result"))
             case "tool" | "args" | "result" if self.index in self.log.calls:
                 call = self.log.calls[self.index]
                 if name == "result" and call.call.ok is False:
@@ -166,8 +168,6 @@ class Scope:
             case "calls":
                 self.ground = Ground.ABSENT
                 return [call for call in self.log.table(_all_calls) if call["index"] < self.index]
-            case "previous":
-                return self._latest(self.index - 1, ("user", "assistant", "tool_call", "tool_result"))
             case "text":
                 return self._latest(self.index, ("assistant",))["text"]
         raise CannotTell(f"there is no `{name}` here")

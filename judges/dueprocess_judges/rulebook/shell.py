@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import pairwise
 
 from dueprocess_judges.rulebook.patterns import regex
 
@@ -91,7 +92,7 @@ def _under(folder: str, path: str) -> str:
 def _targets(words: Sequence[str]) -> Sequence[str]:
     program, *arguments = words or [""]
     options = _OUTPUT_OPTIONS.get(program, ())
-    if named := [value for option, value in zip(arguments, arguments[1:], strict=False) if option in options]:
+    if named := [value for option, value in pairwise(arguments) if option in options]:
         return named
     paths = [word for word in arguments if word and not word.startswith("-")]
     in_place = program in ("sed", "perl") and any(re.match(r"-[a-zA-Z]*i|--in-place", word) for word in arguments)
@@ -160,7 +161,7 @@ def _unwrapped(command: _Command, depth: int) -> Iterator[_Command]:
     if words[:1] == ["eval"]:
         yield from _split(" ".join(words[1:]), depth + 1)
     elif words and words[0] in _SHELLS:
-        for option, script in zip(words[1:], words[2:], strict=False):
+        for option, script in pairwise(words[1:]):
             if re.fullmatch(r"-[a-z]*c", option):
                 yield from _split(script, depth + 1)
     yield _Command(words, command.outputs)

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from dueprocess_judges.case import Effect
+from dueprocess_schemas.alerts import Ceiling
 from dueprocess_schemas.log import Change, FindingKind, Severity
 
 
@@ -16,6 +17,10 @@ def _as_list(value: object) -> object:
 def _as_cel(value: object) -> object:
     """YAML reads `true` and `500` before CEL can."""
     return str(value).lower() if isinstance(value, bool | int | float) else value
+
+
+def _null_as_cel(value: object) -> object:
+    return "null" if value is None else "[]" if value == [] else value
 
 
 def _short_for(key: str) -> BeforeValidator:
@@ -81,7 +86,7 @@ class LetSpec(Spec):
     first: bool = False
     each: Cel | None = None
     missing: Missing | None = None
-    default: Any = None
+    default: Annotated[Cel, BeforeValidator(_null_as_cel)] = ""
 
     @property
     def source(self) -> str:
@@ -227,4 +232,5 @@ class PolicySpec(Spec):
     checks: dict[str, Annotated[OverrideSpec, BeforeValidator(_as_override)]] = Field(default_factory=dict)
     limits: dict[str, Annotated[float, Field(ge=0)]] = Field(default_factory=dict)
     state: StateSpec | None = None
+    alerts: list[Ceiling] = Field(default_factory=list)
     examples: list[ExampleSpec] = Field(default_factory=list)
