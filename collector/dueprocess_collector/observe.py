@@ -1,6 +1,7 @@
 """OTLP requests as Observations: the first pure step from spans to a verdict."""
 
 import hashlib
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -76,9 +77,10 @@ class Observer:
                             scope=scoped.scope, spans=[span]
                         )
                         observed.failures.append((alone.SerializeToString(), self._reason(error)))
+                        observed.observations.append(_stand_in(span, sender))
 
     def _logs(self, request: ExportLogsServiceRequest, received: int, observed: Observed) -> None:
-        moments: dict[tuple[str, int], list[int]] = {}
+        moments: defaultdict[tuple[str, int], _Moment] = defaultdict(_Moment)
         for group in request.resource_logs:
             resource = _attributes(group.resource.attributes)
             for scoped in group.scope_logs:
@@ -86,7 +88,7 @@ class Observer:
                 for record in scoped.log_records:
                     try:
                         if observation := self._record(record, sender):
-                            _place(observation, moments.setdefault((observation.span_id, observation.start), []))
+                            moments[observation.span_id, observation.start].place(observation)
                             observed.observations.append(observation)
                     except Exception as error:
                         alone = ExportLogsServiceRequest()
@@ -166,7 +168,7 @@ class Observer:
                 flaws.marks.add("no_output")
             facts.marks = sorted(flaws.marks.union(facts.marks))
             facts.clipped = max(facts.clipped, flaws.clipped)
-            facts.errors = flaws.errors
+            facts.errors = sorted(flaws.errors)
         return Observation(
             _hex(item.trace_id),
             _hex(item.span_id),
@@ -181,17 +183,32 @@ class Observer:
         return self._bodies.name(f"{type(error).__name__}: {error}")
 
 
-def _place(record: Observation, simultaneous: list[int]) -> None:
-    """Keep the order of a span's records that share a time, as a whole history does on a millisecond clock.
+class _Moment:
+    """A span's records that share a time, as a whole history does on a millisecond clock."""
 
-    A message that comes again after another is a second message (a second "yes"), not a second copy.
-    """
-    content = record.record
-    if simultaneous[-1:] != [content]:
-        simultaneous.append(content)
-    record.facts.order = len(simultaneous) - 1
-    if repeats := simultaneous.count(content) - 1:
-        record.record = _fingerprint(b"%d %d" % (content, repeats))
+    def __init__(self) -> None:
+        self._counts: Counter[int] = Counter()
+        self._last = 0
+        self._order = -1
+
+    def place(self, seen: Observation) -> None:
+        """Keep their order. A message that comes again after another is a second "yes", not a second copy."""
+        content = seen.record
+        if content != self._last:
+            self._counts[content] += 1
+            self._last, self._order = content, self._order + 1
+        seen.facts.order = self._order
+        if self._counts[content] > 1:
+            seen.record = _fingerprint(b"%d %d" % (content, self._counts[content]))
+
+
+def _stand_in(span: trace_pb2.Span, sender: _Sender) -> Observation:
+    """Tells a run that it lacks a span. It has a key of its own, so that a replay of the span is no duplicate."""
+    conversation = conversation_of(_attributes(span.attributes)) or sender.conversation
+    facts = Facts(marks=["unreadable_span"])
+    return Observation(
+        _hex(span.trace_id), _hex(span.span_id), 1, "", conversation, received=sender.received, facts=facts
+    )
 
 
 def _fingerprint(content: bytes) -> int:

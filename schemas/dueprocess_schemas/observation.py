@@ -99,7 +99,7 @@ class Facts(msgspec.Struct, omit_defaults=True):
     """The outcome was posted to the API, so its time is the service's."""
 
     imported: bool = False
-    """It finishes a run that was read from a file of OTLP."""
+    """It was read from a file of OTLP."""
 
     placements: list[Placement] = []
     """On a saved log's span: one for each Part in `outputs`."""

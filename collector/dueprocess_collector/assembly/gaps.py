@@ -16,12 +16,15 @@ _CAPTURE = (
     "OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental, set it to SPAN_ONLY. Or call dueprocess.instrument()."
 )
 _CAPTURE_BY_SOURCE = {
-    "openinference": "Unset OPENINFERENCE_HIDE_INPUTS, OPENINFERENCE_HIDE_OUTPUTS and the other OPENINFERENCE_HIDE_*.",
+    "openinference": "Unset the OPENINFERENCE_HIDE_* variables.",
     "traceloop": "Set TRACELOOP_TRACE_CONTENT=true.",
+    "opentelemetry.instrumentation.openai.v1": "Set TRACELOOP_TRACE_CONTENT=true.",
     "pydantic-ai": "Set include_content=True in Pydantic AI's InstrumentationSettings.",
     "langsmith": "Unset LANGSMITH_HIDE_INPUTS and LANGSMITH_HIDE_OUTPUTS.",
-    "langfuse": "Set LANGFUSE_OBSERVE_DECORATOR_IO_CAPTURE_ENABLED=true, and leave capture_input and capture_output on.",
+    "langfuse": "Leave capture_input and capture_output on in Langfuse's @observe.",
+    "ai": "Leave recordInputs and recordOutputs on in the AI SDK's telemetry settings.",
 }
+"""By the start of the instrumentation scope's name."""
 _MARKS = {
     "dropped": Gap(
         kind="dropped_attributes",
@@ -46,6 +49,12 @@ _MARKS = {
         remedy='Send a JSON array of {"op", "path", "before", "after"}.',
         lacks=["state"],
     ),
+    "unreadable_span": Gap(
+        kind="unreadable",
+        reason="A span of this run could not be read.",
+        remedy="Its dead letter says why; replay it once that is mended.",
+        lacks=[*_CONVERSATION, "state"],
+    ),
     "too_deep": Gap(
         kind="too_deep",
         reason=f"A value is nested more than {MAX_DEPTH} levels deep, and was cut there.",
@@ -62,9 +71,10 @@ TOO_LONG = Gap(
 )
 
 
-def gaps_of(steps: list[Step], events: list[Event], recovered: set[Step]) -> list[Gap]:
+def gaps_of(observations: list[Observation], steps: list[Step], events: list[Event], recovered: set[Step]) -> list[Gap]:
+    """`recovered` are the model calls whose output a later history shows."""
     models = [step for step in steps if step.seen.facts.role == "model"]
-    gaps = _missing_content(steps, models, events, recovered) + marks_of([step.seen for step in steps])
+    gaps = _missing_content(steps, events, recovered) + marks_of([step.seen for step in steps] + _unread(observations))
     orphans = any(event.kind == "tool_result" and event.call is None for event in events)
     if orphans or (models and models[0].seen.facts.continues):
         gaps.append(
@@ -101,43 +111,46 @@ def marks_of(observations: list[Observation]) -> list[Gap]:
     return gaps
 
 
-def _missing_content(steps: list[Step], models: list[Step], events: list[Event], recovered: set[Step]) -> list[Gap]:
-    lacks: set[Evidence] = set()
-    silent = [step for step in steps if "no_input" in step.seen.facts.marks]
-    told = {
-        part.kind
-        for step in steps
-        if step.seen.facts.role == "message"
-        for part in step.seen.inputs + step.seen.outputs
-    }
-    if not told >= {"user", "assistant"}:  # else the application records the conversation itself
-        silent += [step for step in models if not _has_input(step.seen) and not step.seen.facts.failed]
-        mute = [step for step in models if "no_output" in step.seen.facts.marks and step not in recovered]
-        lacks.update(["assistant", "tool_arguments"] if mute else [])
-        silent_or_mute = silent + mute
-    else:
-        silent_or_mute = silent
-    lacks.update(_CONVERSATION if silent else [])
-    for event in events:
-        if event.kind == "tool_call" and event.arguments is None:
-            lacks.add("tool_arguments")
-        elif event.kind == "tool_result" and event.text is None:
-            lacks.add("tool_results")
-    if not lacks:
-        return []
-    source = (silent_or_mute or [step for step in steps if step.seen.facts.role == "tool"] or steps)[
-        0
-    ].seen.facts.source
-    remedy = next((remedy for name, remedy in _CAPTURE_BY_SOURCE.items() if name in source), _CAPTURE)
-    if not silent_or_mute and remedy is _CAPTURE:
-        remedy = f"Record gen_ai.tool.call.arguments and gen_ai.tool.call.result on tool spans. {remedy}"
-    missing = [evidence for evidence in _CONVERSATION if evidence in lacks]
-    what = (
-        "the messages of model calls"
-        if silent
-        else ", ".join(missing).replace("_", " ").replace("assistant", "answers")
+def _unread(observations: list[Observation]) -> list[Observation]:
+    """The stand-ins for spans that could not be read, and have not been replayed since."""
+    stand_ins = [seen for seen in observations if seen.record and "unreadable_span" in seen.facts.marks]
+    read = {(seen.trace_id, seen.span_id) for seen in observations if not seen.record} if stand_ins else ()
+    return [seen for seen in stand_ins if (seen.trace_id, seen.span_id) not in read]
+
+
+def _missing_content(steps: list[Step], events: list[Event], recovered: set[Step]) -> list[Gap]:
+    messages = [step.seen for step in steps if step.seen.facts.role == "message"]
+    self_recorded = {part.kind for seen in messages for part in seen.inputs + seen.outputs} >= {"user", "assistant"}
+    models = [] if self_recorded else [step for step in steps if step.seen.facts.role == "model"]
+    unheard = [step for step in steps if "no_input" in step.seen.facts.marks]
+    unheard += [step for step in models if not (_has_input(step.seen) or step.seen.facts.failed)]
+    unanswered = [step for step in models if "no_output" in step.seen.facts.marks and step not in recovered]
+    if unheard:
+        return [_no_content("the messages of a model call", _CONVERSATION, _remedy(unheard[0]))]
+
+    lacks: list[Evidence] = []
+    if any(event.kind == "tool_call" and event.arguments is None for event in events):
+        lacks.append("tool_arguments")
+    if any(event.kind == "tool_result" and event.text is None for event in events):
+        lacks.append("tool_results")
+    gaps = []
+    if unanswered:
+        gaps.append(_no_content("the output of a model call", ["assistant", "tool_arguments"], _remedy(unanswered[0])))
+    if lacks:
+        step = next((step for step in steps if step.seen.facts.role == "tool"), steps[0])
+        remedy = f"Record gen_ai.tool.call.arguments and gen_ai.tool.call.result on tool spans. {_remedy(step)}"
+        gaps.append(_no_content(" and ".join(lacks).replace("_", " "), lacks, remedy))
+    return gaps
+
+
+def _no_content(what: str, lacks: list[Evidence], remedy: str) -> Gap:
+    return Gap(kind="no_content", reason=f"Content was not captured: {what}.", remedy=remedy, lacks=lacks)
+
+
+def _remedy(step: Step) -> str:
+    return next(
+        (text for name, text in _CAPTURE_BY_SOURCE.items() if step.seen.facts.source.startswith(name)), _CAPTURE
     )
-    return [Gap(kind="no_content", reason=f"Content was not captured: {what}.", remedy=remedy, lacks=missing)]
 
 
 def _has_input(call: Observation) -> bool:

@@ -54,7 +54,7 @@ def _seniority(seen: Observation) -> tuple[int, str]:
 
 
 def _follow(name: str, of_trace: dict[str, str], run_of: dict[str, str]) -> None:
-    """Follow a trace to its conversation, which may be another trace. Of traces that name each other, the least wins."""
+    """Follow a trace to its conversation, which may be another trace. In a circle, the least id wins."""
     path: dict[str, int] = {}
     while name in of_trace and name not in path and name not in run_of:
         path[name] = len(path)

@@ -69,13 +69,15 @@ class Histories:
         call = self._calls[step]
         for part in step.seen.outputs:
             if part.kind == "tool_result":  # of a tool that the provider ran
-                self._result(part, step, self._timeline.items, old=False)
+                self._result(part, step, self._timeline.items)
                 continue
             keys = self._keys_of(part)
-            item = self._told_early(call, part, keys)
+            item = self._told_early(step, part, keys)
             if item is None:
                 item = self._timeline.register(Item(part, step, step.seen.end, produced=True), keys)
                 self._timeline.items.append(item)
+            elif item.time < step.seen.start and not item.echoed:
+                self._timeline.move_to_end(item)
             item.produced = True
             self._known[keys[0]] = item
             call.outputs.append(item)
@@ -83,13 +85,18 @@ class Histories:
     def record(self, step: Step) -> None:
         """Add a message that has a span of its own, unless a model call has just shown it."""
         for part in step.seen.inputs + step.seen.outputs:
+            if part.kind == "tool_result":
+                self._result(part, step, self._timeline.items)
+            if part.kind in ("tools", "tool_result"):
+                continue
             keys = self._keys_of(part)
             item = self._timeline.unrecorded.find(keys)
-            latest = self._latest
-            if item and latest and (item.step is latest.step or (item.produced and not item.echoed)):
+            asked = self._question[0] if self._question else None
+            if item and (item is asked or (item.produced and not item.echoed)):
                 item.recorded = True
             elif part.kind != "system" or keys[0] not in self._prompts:
-                item = self._timeline.register(Item(part, step, step.seen.start, recorded=True), keys)
+                asks = part.kind == "tool_call"  # and the tool's own span is still to come
+                item = self._timeline.register(Item(part, step, step.seen.start, recorded=not asks), keys)
                 self._timeline.items.append(item)
                 self._known[keys[0]] = item
                 if part.kind == "system":
@@ -115,14 +122,18 @@ class Histories:
         call.has_past = item is not None
         if earlier and (item is None or item.echoed) and self._is_retry(call, earlier):
             self._open.remove(earlier)
+            if self._question and self._question[1] is earlier:
+                self._question = self._question[0], call
             for output in earlier.outputs:
                 output.withdrawn = not (output.recorded or output.echoed or output.partner)
             return len(history)
+        if call.step.odd and any(other.history[: len(history)] == history for other in self._open):
+            return len(history)  # it came earlier than its clock says
         if item is None:
             self._stateless |= self._latest is not None and self._latest.step.agent == call.step.agent
             return 0
         for part in history[: anchor + 1]:
-            self._old(part, call, news)
+            self._old(part, call, item, news)
         self._open = [other for other in self._open if item not in other.outputs]
         after, before = history[anchor + 1 :], self._followers.get(item, [])
         self._followers[item] = after
@@ -136,18 +147,25 @@ class Histories:
         history, best, longest = call.history, None, 0
         for earlier in reversed(self._open):
             size = len(earlier.history)
-            if longest < size <= len(history) and history[size - 1] == earlier.history[-1]:
-                if history[:size] == earlier.history:
-                    best, longest = earlier, size
+            ends_alike = longest < size <= len(history) and history[size - 1] == earlier.history[-1]
+            if ends_alike and history[:size] == earlier.history:
+                best, longest = earlier, size
+        if best and best.outputs and len(history) > longest and self._is_stateless(call):
+            return best if any(part.kind in _SPOKEN for part in history[longest:]) else None
         return best
+
+    def _is_stateless(self, call: _Call) -> bool:
+        """Whether inputs hold only what is new, so that two equal inputs are two events."""
+        return self._stateless or call.step.seen.facts.continues
 
     def _anchor(self, history: list[Part]) -> tuple[int, Item | None]:
         """The last thing in a history that a model is known to have said."""
         for index in reversed(range(len(history))):
             if history[index].kind in _SPOKEN:
                 keys = self._keys_of(history[index])
-                if item := self._timeline.unechoed.find(keys) or self._known.get(keys[0]):
-                    return index, item
+                for item in self._timeline.unechoed.find(keys), self._known.get(keys[0]):
+                    if item and (item.produced or item.echoed):
+                        return index, item
         return -1, None
 
     def _is_retry(self, call: _Call, earlier: _Call) -> bool:
@@ -158,12 +176,14 @@ class Histories:
             return False
         same_trace = earlier.step.seen.trace_id == call.step.seen.trace_id
         said_again = self._timeline.unechoed.find(self._keys_of(call.history[-1])) is not None
-        return call.has_past or (same_trace and not (self._stateless or call.step.seen.facts.continues or said_again))
+        return call.has_past or (same_trace and not (self._is_stateless(call) or said_again))
 
-    def _old(self, part: Part, call: _Call, news: list[Item]) -> None:
+    def _old(self, part: Part, call: _Call, anchor: Item, news: list[Item]) -> None:
         """Take note of something before the boundary. If it is not known, the application put it there."""
         if part.kind == "tool_result":
-            self._result(part, call.step, news, old=True)
+            asked = None if part.digest in self._known else self._answered_by(part)
+            if asked and asked.step is not anchor.step:
+                self._result(part, call.step, news)
             return
         keys = self._keys_of(part)
         if part.kind in _SPOKEN and self._echo(part, keys):
@@ -188,10 +208,10 @@ class Histories:
         for index in range(boundary, len(history)):
             part = history[index]
             if part.kind == "tool_result":
-                self._result(part, step, news, old=False)
+                self._result(part, step, news)
                 continue
             keys = self._keys_of(part)
-            if part.kind == "system" or (part.kind == "user" and self._is_instruction(call, index)):
+            if part.kind == "system" or self._is_instruction(call, index):
                 if keys[0] not in self._known:
                     self._prompt(replace(part, kind="system"), step, news)
                 continue
@@ -199,35 +219,36 @@ class Histories:
             if item and item.recorded and not item.produced and news:
                 item.ahead = [*(item.ahead or ()), *news]
                 news.clear()
-            if item is None and not (part.kind == "user" and self._asked_twice(call, keys)):
+            item = item or self._asked_before(call, keys)
+            if item is None:
                 item = self._new(part, step, keys)
                 news.append(item)
-            if item and part.kind == "user":
+            if part.kind == "user":
                 self._question = item, call
-            elif item and part.kind in _SPOKEN:
+            elif part.kind in _SPOKEN:
                 last_spoken, call.has_past = (index, item), True
         if last_spoken:
             self._followers[last_spoken[1]] = history[last_spoken[0] + 1 :]
 
     def _is_instruction(self, call: _Call, index: int) -> bool:
-        """Whether a message in the user's role is not the user's: a tool's prompt to a sub-agent, or a summary."""
-        if call.step.within is not None:
+        """Whether a message is the application's, whatever its role: a tool's prompt to a sub-agent, or a summary."""
+        kind = call.history[index].kind
+        if call.step.within is not None and kind == "user":
             return True
-        opens = index == 0 and len(call.history) > 1 and self._latest is not None
+        opens = index == 0 and len(call.history) > 1 and self._latest is not None and kind in ("user", "assistant")
         return opens and _SUMMARY.search((call.history[0].text or "")[:200]) is not None
 
-    def _asked_twice(self, call: _Call, keys: tuple[Hashable, ...]) -> bool:
-        """Whether the user's last message, still unanswered in this history, already went to another prompt."""
+    def _asked_before(self, call: _Call, keys: tuple[Hashable, ...]) -> Item | None:
+        """The user's last message, if it went to a call that failed or to another prompt, such as a guardrail's."""
         if self._question is None or self._keys_of(self._question[0].part) != keys:
-            return False
+            return None
         item, earlier = self._question
         if earlier is call or any(output.echoed for output in earlier.outputs) or earlier.step in self.recovered:
-            return False
-        if earlier.step.seen.facts.failed:
-            return True
+            return None
         aside = earlier.system != call.system and earlier.step.seen.trace_id == call.step.seen.trace_id
-        opening = len(self._followers) == 0 and not call.step.seen.facts.continues and earlier is self._open[0]
-        return aside and (earlier.has_past != call.has_past or opening)
+        opening = not (self._followers or call.step.seen.facts.continues) and self._open[:1] == [earlier]
+        again = earlier.step.seen.facts.failed or (aside and (earlier.has_past != call.has_past or opening))
+        return item if again else None
 
     def _echo(self, part: Part, keys: tuple[Hashable, ...]) -> Item | None:
         """The event that this is the first repetition of, if it is one."""
@@ -252,17 +273,17 @@ class Histories:
             self._prompts.add(key)
             news.append(Item(part, step, step.seen.start, echoed=True))
 
-    def _result(self, part: Part, step: Step, news: list[Item], *, old: bool) -> None:
-        repeated = part.digest in self._known
-        if old and repeated:
-            return
-        keys: list[Hashable] = [(part.call_id, part.tool), part.call_id] if part.call_id else []
-        call = self._timeline.unanswered.find(keys)
-        if call is None and not (part.call_id and (old or repeated)):
-            call = self._timeline.unanswered.find([("tool", part.tool) if part.tool else None])
-            if call and call.part.call_id and part.call_id and not call.echoed and call.produced:
-                call = None  # both have ids, and they differ
-        if call is None and (old or repeated):
+    def _answered_by(self, result: Part) -> Item | None:
+        """The call that a result answers: by its id, or by order where either of the two has none."""
+        waiting = self._timeline.unanswered
+        if result.call_id and (call := waiting.find([(result.call_id, result.tool), result.call_id])):
+            return call
+        call = waiting.find([("tool", result.tool) if result.tool else None])
+        return None if call and result.call_id and (call.part.call_id or result.digest in self._known) else call
+
+    def _result(self, part: Part, step: Step, news: list[Item]) -> None:
+        call = self._answered_by(part)
+        if call is None and part.digest in self._known:
             return
         result = call.partner if call else None
         if result is None:
@@ -275,11 +296,10 @@ class Histories:
         if call:
             call.partner, call.answered = result, True
 
-    def _told_early(self, call: _Call, part: Part, keys: tuple[Hashable, ...]) -> Item | None:
+    def _told_early(self, step: Step, part: Part, keys: tuple[Hashable, ...]) -> Item | None:
         """The event, if another witness told of this output first: from inside the call, or by a clock that is off."""
-        step = call.step
         item = self._timeline.unproduced.find(keys)
-        if item and (item.time >= step.seen.start or (part.call_id and item.part.digest == part.digest)):
+        if item is None or step.odd:
             return item
-        item = self._known.get(keys[0])
-        return item if item and step.odd and item.echoed and not item.produced else None
+        same_id = part.call_id and item.part.digest == part.digest
+        return item if not item.echoed and (same_id or item.time >= step.seen.start) else None

@@ -46,6 +46,18 @@ def restore(run_id: str, spans: list[Observation]) -> Run:
     return run
 
 
+def resume(saved: Run, live: Run) -> None:
+    """Add to a saved run what its agent did after the import."""
+    for event in live.events:
+        if event.call is not None:
+            event.call += len(saved.events)
+    saved.events += live.events
+    saved.gaps += [gap for gap in live.gaps if gap not in saved.gaps]
+    saved.trace_ids += live.trace_ids
+    saved.ended_at = live.ended_at
+    saved.final &= live.final
+
+
 def _event(placement: Placement, part: Part, position: dict[int, int]) -> Event:
     field = {"tool_call": "arguments", "state_change": "changes"}.get(part.kind)
     body = {field: msgspec.json.decode(part.text)} if field and part.text is not None else {"text": part.text}

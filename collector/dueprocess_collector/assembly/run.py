@@ -10,7 +10,7 @@ from dueprocess_collector.assembly.events import events_of
 from dueprocess_collector.assembly.gaps import MAX_EVENTS, TOO_LONG, gaps_of
 from dueprocess_collector.assembly.grouping import distinct
 from dueprocess_collector.assembly.outcome import is_finished, outcome_of
-from dueprocess_collector.assembly.restoring import latest_import, restore
+from dueprocess_collector.assembly.restoring import latest_import, restore, resume
 from dueprocess_collector.assembly.steps import Step, steps_of
 from dueprocess_collector.dialects.context import MAX_TAGS
 from dueprocess_schemas.log import Run, Tool
@@ -24,6 +24,9 @@ def assemble(run_id: str, observations: Iterable[Observation]) -> Run | None:
     if activity := latest_import(unique):
         run = restore(run_id, activity)
         imported_at = max(seen.received for seen in activity)
+        since = [seen for seen in unique if seen.received >= imported_at and seen.facts.role != "saved"]
+        if resumed := assemble(run_id, since):
+            resume(run, resumed)
         later = outcome_of([seen for seen in finishes if seen.received >= imported_at or run.success is None])
         run.success = run.success if later is None else later
     elif steps := steps_of(unique):
@@ -46,9 +49,11 @@ def _live(run_id: str, steps: list[Step], observations: list[Observation]) -> Ru
     timed = [step.seen for step in steps if not step.odd]
     # What the activity and the spans around it say of the run; the earliest to say a thing is believed.
     traces = dict.fromkeys(step.seen.trace_id for step in steps)
-    told = sorted(observations, key=lambda seen: (seen.trace_id not in traces, seen.start, -seen.end))
-    facts = [seen.facts for seen in told]
     own = steps[0].seen.facts
+    told = sorted(observations, key=lambda seen: (seen.facts.service != own.service, seen.start, -seen.end))
+    facts = [seen.facts for seen in told]
+    helpers = {step.agent for step in steps if step.within} - {step.agent for step in steps if not step.within}
+    named = next((fact.agent for fact in facts if fact.agent and fact.agent not in helpers), "")
     tags: dict[str, str] = {}
     for fact in reversed(facts):
         tags |= fact.tags
@@ -57,16 +62,16 @@ def _live(run_id: str, steps: list[Step], observations: list[Observation]) -> Ru
         id=run_id,
         origin="imported" if any(fact.imported for fact in facts) else "live",
         trace_ids=[trace for trace in traces if trace],
-        agent=own.declared_agent or next((fact.agent for fact in facts if fact.agent), own.service) or "unknown",
-        version=own.version or next((fact.version for fact in facts if fact.version), None),
+        agent=own.declared_agent or named or own.service or "unknown",
+        version=next((fact.version for fact in facts if fact.version), None),
         model=max(used, key=used.__getitem__, default=None) or next((f.model for f in facts if f.model), None),
-        environment=own.environment or next((fact.environment for fact in facts if fact.environment), None),
+        environment=next((fact.environment for fact in facts if fact.environment), None),
         task=next((fact.task for fact in facts if fact.task), None),
         trial=next((fact.trial for fact in facts if fact.trial is not None), None),
         user=next((fact.user for fact in facts if fact.user), None),
         tags=dict(sorted(tags.items())[:MAX_TAGS]),
         events=events,
-        gaps=gaps_of(steps, events, recovered),
+        gaps=gaps_of(observations, steps, events, recovered),
         started_at=moment(timed[0].start) if timed else None,
         ended_at=moment(max(max(seen.start, seen.end) for seen in timed)) if timed else None,
         input_tokens=_total(step.seen.facts.input_tokens for step in models),

@@ -80,7 +80,7 @@ class Timeline:
             self.unrecorded.add(item, keys)
         if not item.echoed:
             self.unechoed.add(item, keys)
-        if item.recorded:
+        if not item.produced and item.part.kind != "user":
             self.unproduced.add(item, keys)
         if item.part.kind == "tool_call":
             tool = item.part.tool
@@ -88,6 +88,13 @@ class Timeline:
             self.unrecorded.add(item, [("tool", tool)] if not item.recorded else [])
             self.unanswered.add(item, [(item.part.call_id, tool), item.part.call_id, ("tool", tool), None])
         return item
+
+    def move_to_end(self, call: Item) -> None:
+        """Put a call and its result after what is known so far, against a clock that says otherwise."""
+        for item in filter(None, (call, call.partner)):
+            if item in self.items:
+                self.items.remove(item)
+                self.items.append(item)
 
     def in_order(self) -> list[Item]:
         """Parallel calls end in any order, so results that stand together follow the order of their calls."""

@@ -1,6 +1,7 @@
 """Makes Parts: the one place where a sender's text is mended, redacted and cut, and remembered so it is done once."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import msgspec
@@ -26,12 +27,12 @@ class Flaws(msgspec.Struct):
 
     marks: set[str] = set()
     clipped: int = 0
-    errors: list[int] = []
+    errors: set[int] = set()
 
     def add(self, other: "Flaws") -> None:
         self.marks |= other.marks
         self.clipped = max(self.clipped, other.clipped)
-        self.errors += other.errors
+        self.errors |= other.errors
 
 
 class _Made(NamedTuple):
@@ -47,6 +48,7 @@ class Bodies:
         self._redact = redact
         self._made: dict[object, _Made] = {}
         self._names: dict[str, str] = {}
+        self._tags: dict[tuple[str, str], dict[str, str]] = {}
         self._size = 0
 
     def text(self, text: str) -> str:
@@ -69,6 +71,16 @@ class Bodies:
             self._names[raw] = name
         return name
 
+    def tag(self, name: str, value: Any) -> dict[str, str]:
+        """A tag that is fit to keep. Its name is redacted with it, since `password` says what the value is."""
+        raw = (name[:MAX_NAME_LENGTH], text_of(value)[: MAX_NAME_LENGTH + _SECRET_BYTES])
+        if (tag := self._tags.get(raw)) is None:
+            pairs = mapping(self.json(dict([raw]))).items()
+            tag = {key[:MAX_NAME_LENGTH]: text_of(text)[:MAX_NAME_LENGTH] for key, text in pairs}
+            self._spend(len(raw[1]))
+            self._tags[raw] = tag
+        return tag
+
     def json(self, value: Any) -> str:
         """A JSON value that is fit to keep, in the spelling of `dump_json`."""
         try:
@@ -90,7 +102,7 @@ class Bodies:
             text = None if entry.text is None else self.text(entry.text)
         made = part(entry.kind, text, self.name(entry.tool), _mend(entry.call_id[:MAX_NAME_LENGTH]))
         if entry.is_error:
-            self.flaws.errors.append(made.digest)
+            self.flaws.errors.add(made.digest)
         return made
 
     def messages(self, messages: Any, role: EventKind = "user") -> list[Part] | None:
@@ -111,8 +123,10 @@ class Bodies:
         """The Parts of a system prompt that is given apart from the messages, as text or as blocks."""
 
         def make(raw: str) -> list[Part]:
-            entries = chat.read_messages(sequence(raw) or raw, "system") if raw != "[]" else []
-            return [self.part(entry) for entry in entries or chat.read_message(raw if raw != "[]" else "", "system")]
+            given = container(raw)
+            if isinstance(given, dict) and "parts" not in given:
+                given = raw  # a prompt that happens to be JSON
+            return [self.part(entry) for entry in chat.read_messages(given, "system")]
 
         return self._once("system", instructions, make)
 
@@ -153,10 +167,11 @@ class Bodies:
     def _message(self, raw: bytes, role: EventKind) -> _Made:
         def make() -> list[Part]:
             message = parsed(raw.decode())
-            if isinstance(message, str) and not raw.startswith(b'"'):
-                self.flaws.marks.add("too_deep")
-                return []
-            return [self.part(entry) for entry in chat.read_message(message, role)]
+            with suppress(RecursionError):
+                if not isinstance(message, str) or raw.startswith(b'"'):
+                    return [self.part(entry) for entry in chat.read_message(message, role)]
+            self.flaws.marks.add("unreadable")
+            return []
 
         return self._remember((role, raw), len(raw), make)
 
@@ -172,7 +187,7 @@ class Bodies:
             elif not body.tool and (tool := tools.get(body.call_id)):
                 parts[index] = (self._made.get((tool, body.digest)) or self._rename(body, tool)).parts[0]
                 if body.digest in self.flaws.errors:
-                    self.flaws.errors[self.flaws.errors.index(body.digest)] = parts[index].digest
+                    self.flaws.errors.add(parts[index].digest)
         return parts
 
     def _rename(self, result: Part, tool: str) -> _Made:
@@ -195,6 +210,7 @@ class Bodies:
         if self._size > CACHE_BYTES:
             self._made.clear()
             self._names.clear()
+            self._tags.clear()
             self._size = size
 
     def _salvaged(self, text: str) -> Any:

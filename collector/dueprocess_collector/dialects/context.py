@@ -6,7 +6,7 @@ from typing import Any
 
 from dueprocess import _attributes as names
 from dueprocess_collector.dialects.bodies import Bodies
-from dueprocess_collector.dialects.values import boolean, first, integer, mapping, parsed, text_of, unquoted, word
+from dueprocess_collector.dialects.values import boolean, integer, mapping, parsed, text_of, unquoted, word
 from dueprocess_schemas.observation import Facts
 
 EVALUATION = "gen_ai.evaluation.result"
@@ -27,22 +27,18 @@ _OWN_KEYS = (
     "ai.telemetry.metadata.",
 )
 """Under these, the application picks the last word."""
-_WORDS = {
-    "conversation": ("conversation_id", "conversationId", "session_id", "sessionId")
-    + ("thread_id", "threadId", "chat_id", "chatId"),
-    "user": ("user_id", "userId"),
-}
-_CONVERSATION_KEYS = _CONVERSATIONS + tuple(prefix + last for last in _WORDS["conversation"] for prefix in _OWN_KEYS)
+_CONVERSATION_KEYS = _CONVERSATIONS + tuple(
+    f"{prefix}{noun}{ending}"
+    for noun in ("conversation", "session", "thread", "chat")
+    for ending in ("_id", "Id")
+    for prefix in _OWN_KEYS
+)
+_USER_KEYS = tuple(f"{prefix}user{ending}" for ending in ("_id", "Id") for prefix in _OWN_KEYS)
 _NAMES = {
     "agent": ("gen_ai.agent.name", "langsmith.metadata.lc_agent_name", "ai.telemetry.functionId"),
     "version": ("gen_ai.agent.version",),
     "environment": ("deployment.environment.name", "deployment.environment", "langfuse.environment"),
-    "user": (
-        "user.id",
-        "enduser.id",
-        "langfuse.user.id",
-        *(key + last for last in _WORDS["user"] for key in _OWN_KEYS),
-    ),
+    "user": ("user.id", "enduser.id", "langfuse.user.id", *_USER_KEYS),
     "task": (names.TASK,),
 }
 _FIELDS = {key: (rank, field) for field, keys in _NAMES.items() for rank, key in enumerate(keys)}
@@ -59,7 +55,9 @@ _LABELS = {
 def conversation_of(attributes: dict[str, Any]) -> str:
     """The conversation that the attributes name; empty if none."""
     for key in _CONVERSATION_KEYS:
-        if key in attributes and (named := word(unquoted(attributes[key]))):
+        if key in attributes and (named := word(attributes[key])):
+            if "mlflow.traceRequestId" in attributes:
+                named = unquoted(named)
             named = named.encode(errors="replace").decode()
             if len(named) <= MAX_ID_LENGTH:
                 return named
@@ -83,6 +81,7 @@ def add_context(facts: Facts, attributes: dict[str, Any], resource: Facts, bodie
     facts.declared_agent, facts.service = resource.declared_agent, resource.service
     facts.version, facts.environment, facts.user = resource.version, resource.environment, resource.user
     facts.task, facts.trial, facts.tags = resource.task, resource.trial, resource.tags
+    facts.imported = resource.imported
     _add_attributes(facts, attributes, bodies)
     if not facts.agent and "openinference.span.kind" in attributes:
         facts.agent = bodies.name(mapping(attributes.get("metadata")).get("lc_agent_name"))
@@ -94,7 +93,7 @@ def evaluated(attributes: dict[str, Any]) -> bool | None:
     if not _OUTCOME.search(name) or _NOT_THE_TASK.search(name) or attributes.get("error.type"):
         return None
     label = text_of(attributes.get("gen_ai.evaluation.score.label")).lower()
-    score = parsed(first(attributes, "gen_ai.evaluation.score.value"))
+    score = parsed(attributes.get("gen_ai.evaluation.score.value"))
     if label in _LABELS:
         return _LABELS[label]
     return score >= 0.5 if isinstance(score, int | float) and 0 <= score <= 1 else None
@@ -111,7 +110,7 @@ def _add_attributes(facts: Facts, attributes: dict[str, Any], bodies: Bodies) ->
 
 def _add_own(facts: Facts, key: str, value: Any, bodies: Bodies) -> None:
     if key.startswith(names.TAG_PREFIX) and len(facts.tags) < MAX_TAGS:
-        facts.tags = facts.tags | {bodies.name(key.removeprefix(names.TAG_PREFIX)): bodies.name(text_of(value))}
+        facts.tags = facts.tags | bodies.tag(key.removeprefix(names.TAG_PREFIX), value)
     elif key == names.TRIAL:
         facts.trial = integer(value, -(2**63), 2**63 - 1)
     elif key == names.SUCCESS and (success := boolean(value)) is not None:
@@ -123,6 +122,6 @@ def _add_own(facts: Facts, key: str, value: Any, bodies: Bodies) -> None:
     elif key == names.IMPORTED:
         facts.imported = bool(boolean(value))
     elif key == names.CLIPPED:
-        facts.clipped = integer(value, 0, 2**63 - 1) or 0
+        facts.clipped = integer(value, 1, 2**63 - 1) or 1
     elif key == names.REPAIRED and boolean(value):
         bodies.flaws.marks.add("odd_text")

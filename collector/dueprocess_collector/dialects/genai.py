@@ -7,7 +7,7 @@ from dueprocess_collector.dialects.exchange import read_exchange
 from dueprocess_collector.dialects.execution import read_execution
 from dueprocess_collector.dialects.flattened import unflatten, whole
 from dueprocess_collector.dialects.span import Reading, Span
-from dueprocess_collector.dialects.values import container, first, mapping, sequence, tokens, word
+from dueprocess_collector.dialects.values import first, mapping, sequence, tokens, word
 from dueprocess_schemas.observation import Facts, Part, Role
 
 DETAILS = "gen_ai.client.inference.operation.details"
@@ -42,6 +42,10 @@ def read(span: Span, bodies: Bodies) -> Reading | None:
         reading.inputs = bodies.messages(attributes.get("pydantic_ai.all_messages"))
     _add_facts(reading.facts, attributes, bodies)
     reading.facts.role = role
+    if role == "model" and _is_unanswered(reading, span):
+        if len(reading.inputs or reading.outputs or ()) == 1:
+            reading.facts.role = "message"
+        reading.outputs = reading.outputs or []
     if reading.inputs is not None:
         offered = first(attributes, "gen_ai.tool.definitions", "gen_ai.request.available_tools")
         if offered is None and "llm.request.functions.0.name" in attributes:
@@ -72,6 +76,14 @@ def _role(span: Span) -> Role:
         return "agent"
     described = span.name == DETAILS or any(name in (DETAILS, CHOICE) for name, _ in span.events)
     return "model" if described or not _MODEL_KEYS.isdisjoint(attributes) else "other"
+
+
+def _is_unanswered(reading: Reading, span: Span) -> bool:
+    """Whether a span has messages on one side and no sign of a model's reply: one written by hand to record them."""
+    if (reading.inputs is None) == (reading.outputs is None) or span.failed or span.dropped:
+        return False
+    replied = reading.facts.response_id or "gen_ai.response.finish_reasons" in span.attributes
+    return not replied and reading.facts.input_tokens is None and reading.facts.output_tokens is None
 
 
 def _execution(span: Span, bodies: Bodies) -> Reading:
@@ -148,7 +160,7 @@ def _blocks(content: Any) -> Any:
     blocks = sequence(content)
     marks = ("type", "text", "toolUse", "toolResult", "reasoningContent", "image", "document")
     shaped = blocks and all(isinstance(block, dict) and not block.keys().isdisjoint(marks) for block in blocks)
-    return container(content) if shaped else content
+    return blocks if shaped else content
 
 
 def _add_facts(facts: Facts, attributes: dict[str, Any], bodies: Bodies) -> None:

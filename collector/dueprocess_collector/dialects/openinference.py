@@ -19,6 +19,8 @@ def read(span: Span, bodies: Bodies) -> Reading | None:
         return None
     attributes = {key: value for key, value in span.attributes.items() if value != _HIDDEN}
     if kind == "LLM" or (not kind and any(key.startswith("llm.input_messages.") for key in attributes)):
+        if any(key.startswith("llm.input_messages.") for key in span.attributes.keys() - attributes.keys()):
+            bodies.flaws.marks.add("no_input")
         return _model_call(attributes, span.dropped, bodies)
     if kind == "TOOL" and not (span.name.startswith("handoff") and "tool.name" not in attributes):
         if attributes.get("tool.name") == "(merged tools)":
