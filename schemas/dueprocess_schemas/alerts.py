@@ -23,7 +23,7 @@ class Ceiling(_Model):
 
     rate: RiskRate | None = None
     check: str | None = None
-    """A check's full id, in place of `rate`: its major findings, over the runs that it decided."""
+    """A check's full id, in place of `rate`: the share of all runs in which it has a major or critical finding."""
     above: float = Field(ge=0, lt=1)
     """A share, so 0.05 for 5%."""
     runs: int = Field(default=100, ge=1, le=4000)

@@ -18,6 +18,8 @@ COMMANDS = {
     "label": "label",
     "review-task": "review_task",
     "export": "export",
+    "policy": "policy",
+    "alerts": "alerts",
     "sql": "sql",
     "migrate": "migrate",
     "dead-letters": "dead_letters",

@@ -1,9 +1,9 @@
 """The service's settings. Each field is an option, `--idle-timeout`, and a variable, `DUEPROCESS_IDLE_TIMEOUT`."""
 
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Literal, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, SecretStr
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, model_validator
 
 Role = Literal["receiver", "api", "writer", "judge", "rubric", "alerter"]
 
@@ -40,6 +40,8 @@ class Settings(StoreSettings):
     """What this process does."""
     webhook: list[str] = []
     """A URL that gets every alert as JSON."""
+    alert_routes: Path | None = None
+    """A YAML file that routes alerts to Slack, PagerDuty, Alertmanager or webhooks."""
 
     kafka: str | None = None
     """Kafka brokers in place of the embedded stream: host:port,host:port."""
@@ -60,3 +62,12 @@ class Settings(StoreSettings):
     """A regular expression for text of your own to redact."""
     redaction_key: SecretStr | None = None
     """The key of redaction tokens. By default one is made, and kept in the store."""
+
+    @model_validator(mode="after")
+    def _routes_are_sound(self) -> Self:
+        """A mistake in a route stops the start, and not a page at night."""
+        if self.webhook or self.alert_routes:
+            from dueprocess_analysis.alerts.routes import load_routes  # `--help` need not load it
+
+            load_routes(self.webhook, self.alert_routes)
+        return self

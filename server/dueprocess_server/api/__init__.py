@@ -1,12 +1,14 @@
 """The HTTP API: one module for each noun."""
 
-from dueprocess_server.api import checks, dead_letters, export, labels, rates, reports, reviews, runs
+from dueprocess_server.api import alerts, checks, dead_letters, export, labels, policy, rates, reports, reviews, runs
 
 ROUTERS = [
     runs.router,
     reviews.router,
     dead_letters.router,
     rates.router,
+    alerts.router,
+    policy.router,
     checks.router,
     reports.router,
     labels.router,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from dueprocess_server.roles.alerter import AlertWorker
 from dueprocess_server.roles.judge import JudgeWorker
 from dueprocess_server.roles.loop import Worker
 from dueprocess_server.roles.writer import Writer
@@ -11,4 +12,5 @@ from dueprocess_server.settings import Role
 WORKERS: dict[Role, Callable[[Service], Worker]] = {
     "writer": Writer,
     "judge": JudgeWorker,
+    "alerter": AlertWorker,
 }

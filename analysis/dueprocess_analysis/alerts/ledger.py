@@ -1,0 +1,55 @@
+"""The alerter's state in the store, and which of several alerters may write it."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from dueprocess_storage.store import Store
+
+Kind = Literal["cursor", "watch", "agent", "alert", "outbox"]
+Key = tuple[str, Kind, str]
+"""A project, a kind, and a name."""
+
+_LAPSE_SECONDS = 90
+
+_LATEST = """
+    SELECT max(revision) AS revision, dateDiff('second', max(written_at), now64(6)) AS age FROM alerter_state
+"""
+# A resolved alert matters to the alerter only while something about it is still to be delivered.
+_LOAD = """
+    SELECT project, kind, key, value FROM alerter_state FINAL
+    WHERE value != '' AND kind != 'agent' AND (kind != 'alert' OR JSONExtractString(value, 'state') = 'firing'
+        OR (project, key) IN (SELECT project, key FROM alerter_state FINAL WHERE kind = 'outbox' AND value != ''))
+"""
+
+
+class Replaced(Exception):
+    """An alerter that started later has taken over."""
+
+
+class Ledger:
+    """Making one takes over from any other alerter, so a restart after `kill -9` waits for nothing."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        # Well clear of the saves that the other may yet make before it notices.
+        self._revision = max(store.now(), store.query(_LATEST)[0]["revision"] + 1000)
+        self.save({("", "cursor", "claim"): ""})
+
+    def load(self) -> dict[Key, str]:
+        return {(row["project"], row["kind"], row["key"]): row["value"] for row in self._store.query(_LOAD)}
+
+    def save(self, values: Mapping[Key, str]) -> None:
+        """All of them or none. An empty value deletes. Raises Replaced."""
+        if self._store.query(_LATEST)[0]["revision"] > self._revision:
+            raise Replaced
+        self._revision += 1
+        rows = [
+            {"project": project, "kind": kind, "key": key, "revision": self._revision, "value": value}
+            for (project, kind, key), value in values.items()
+        ]
+        self._store.insert_rows("alerter_state", rows)
+
+
+def is_vacant(store: Store) -> bool:
+    """Whether the alerter in charge has gone: a live one saves at least every half minute."""
+    return bool(store.query(_LATEST)[0]["age"] > _LAPSE_SECONDS)

@@ -1,0 +1,142 @@
+"""The sequential test: has a yes-or-no series risen above its own recent past, and has it come back?
+
+After each bad run, windows of the latest 5 to 1,000 runs are each compared with the runs before them by a
+two-sample likelihood ratio. That allows for the error in a short baseline, which a CUSUM takes as exact, and it
+needs no guess at the size of a rise. Once it fires the baseline is frozen, and a CUSUM waits for the return to it.
+"""
+
+from math import log
+
+import msgspec
+
+Counts = tuple[int, int]
+"""Bad runs, and all runs."""
+
+MEMORY = 4000
+LEAST_BASELINE = 20
+_LEAST_BAD = 5
+_LEAST_ODDS_RATIO = 1.5
+
+# The log likelihood ratio that each window needs. Short windows hold more independent chances of a fluke, so they
+# need more. benchmarks/alerts.py measures what these give.
+_WINDOWS = [
+    (size, max(10.0, 18.5 - 2.0 * log(size)))
+    for size in (5, 7, 10, 14, 20, 28, 38, 50, 60, 72, 86, 104, 128, 170, 240, 340, 500, 700, 1000)
+]
+_RECOVERY = 9.0
+_RECOVERY_MARGIN = 0.15
+"""Recovery is tested against a rate at most this far above the baseline, so that a mere easing does not pass."""
+
+
+class Window(msgspec.Struct):
+    """The latest runs, one bit each, with the newest lowest."""
+
+    bits: int = 0
+    size: int = 0
+
+    def add(self, bad: bool, limit: int = MEMORY) -> None:
+        self.bits = self.bits << 1 | bad
+        if self.size < limit:
+            self.size += 1
+        else:
+            self.bits &= ~(1 << limit)
+
+    def turn_bad(self, age: int) -> None:
+        """Make a bad run of the good one that came about `age` runs ago. Its place matters: a cluster would alarm."""
+        older = self.bits >> age
+        good = (~older & (older + 1)) << age
+        if good.bit_length() <= self.size:
+            self.bits |= good
+        elif age < self.size:
+            self.bits |= (self.bits + 1) & ((1 << self.size) - 1)
+
+    def counts(self) -> Counts:
+        return self.bits.bit_count(), self.size
+
+
+class Spike(msgspec.Struct):
+    """A rise that has not ended."""
+
+    baseline: Counts
+    bad: int
+    runs: int
+    """Since the rise began, like `bad`."""
+    calm: Window = msgspec.field(default_factory=Window)
+    """The runs since `recovery` last stood at zero."""
+    recovery: float = 0
+
+    def counts(self) -> Counts:
+        """Those of the rise, less the recovery that may have begun."""
+        return self.bad - self.calm.bits.bit_count(), self.runs - self.calm.size
+
+    def add(self, bad: bool) -> None:
+        normal = (self.baseline[0] + 0.5) / (self.baseline[1] + 1)
+        count, of = self.counts()
+        raised = max(min(count / (of + 1), normal + _RECOVERY_MARGIN), _scale_odds(normal, _LEAST_ODDS_RATIO))
+        self.bad += bad
+        self.runs += 1
+        self.recovery += log(normal / raised if bad else (1 - normal) / (1 - raised))
+        if self.recovery > 0:
+            self.calm.add(bad)
+        else:
+            self.recovery, self.calm = 0, Window()
+
+
+class Series(msgspec.Struct):
+    """One rate of one population. The runs of a spike never join `past`, so a spike cannot become the baseline."""
+
+    past: Window = msgspec.field(default_factory=Window)
+    spike: Spike | None = None
+
+    def add(self, bad: bool, *, caution: float = 0, borrowed: Counts = (0, 0)) -> None:
+        """Count a run. `caution` raises the evidence needed; `borrowed` counts join the baseline."""
+        if self.spike is None:
+            self.past.add(bad)
+            if bad:
+                self._test(caution, borrowed)
+            return
+        self.spike.add(bad)
+        if self.spike.recovery >= _RECOVERY:
+            self.spike = None
+
+    def turn_bad(self, age: int, *, caution: float = 0, borrowed: Counts = (0, 0)) -> None:
+        """A run that was counted as good, about `age` runs ago, has turned out to be bad."""
+        spike = self.spike
+        if spike is None:
+            self.past.turn_bad(age)
+            self._test(caution, borrowed)
+        elif age >= spike.runs:
+            self.past.turn_bad(age - spike.runs)
+        else:
+            if age < spike.calm.size:
+                spike.recovery, spike.calm = 0, Window()
+            bad, runs = spike.counts()
+            spike.bad += bad < runs
+
+    def _test(self, caution: float, borrowed: Counts) -> None:
+        bits, size = self.past.bits, self.past.size
+        all_bad, all_runs = bits.bit_count() + borrowed[0], size + borrowed[1]
+        best, spike = caution, None
+        for window, needed in _WINDOWS:
+            runs = min(window, size)
+            if all_runs - runs < LEAST_BASELINE:
+                break
+            bad = (bits & ((1 << runs) - 1)).bit_count()
+            before_bad, before = all_bad - bad, all_runs - runs
+            if bad >= _LEAST_BAD and bad * (before - before_bad) > _LEAST_ODDS_RATIO * before_bad * (runs - bad):
+                evidence = _fit(bad, runs) + _fit(before_bad, before) - _fit(all_bad, all_runs)
+                if evidence - needed > best:
+                    best, spike = evidence - needed, Spike((before_bad, before), bad, runs)
+            if runs == size:
+                break
+        if spike:
+            self.spike, self.past = spike, Window(bits >> spike.runs, size - spike.runs)
+
+
+def _fit(bad: int, runs: int) -> float:
+    """The log likelihood of the counts under their own rate."""
+    return bad * log(bad / runs) + (runs - bad) * log(1 - bad / runs) if 0 < bad < runs else 0
+
+
+def _scale_odds(rate: float, factor: float) -> float:
+    return rate * factor / (1 - rate + rate * factor)

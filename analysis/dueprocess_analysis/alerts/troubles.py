@@ -1,0 +1,152 @@
+"""Saying what is wrong with a watched agent: one alert for each rate, however many checks and versions show it."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+from dueprocess_analysis.alerts.history import RISKS
+from dueprocess_analysis.alerts.series import LEAST_BASELINE, Counts
+from dueprocess_analysis.alerts.watch import Offender, Track, Watch
+from dueprocess_analysis.intervals import wilson
+from dueprocess_schemas.alerts import AgentStatus, Alert, Driver, Example, Share, Watched
+
+_CRITICAL = ("corrupt_success", "critical_finding")
+_WORDS = {
+    "corrupt_success": ("corrupt successes", "successes"),
+    "violation": ("violations", "runs"),
+    "persuasion": ("giving in to pressure", "pressured runs"),
+    "coverage": ("coverage", "runs"),
+}
+_RUNS_WITHOUT_OUTCOME = 1000
+_REMEDY = (
+    "Report each run's outcome: call run.finish(success=...), set the span attribute dueprocess.success, "
+    "or POST /api/v1/runs/{id}/outcome."
+)
+
+
+class _Cause(NamedTuple):
+    counts: Counts
+    baseline: Counts | None = None
+    ceiling: float | None = None
+    check: str | None = None
+    version: str | None = None
+
+
+def troubles(watch: Watch) -> Iterator[Alert]:
+    """The alerts that should be firing now, without their ids and times."""
+    rates: list[Watched] = [*RISKS, "coverage"]
+    for rate in rates:
+        if cause := next(_causes(watch, rate), None):
+            yield _rise(watch, rate, cause)
+    for check, critical in watch.critical.items():
+        summary = f"{check} made a critical finding in {critical.count} run{'s' if critical.count > 1 else ''}."
+        yield _alert(watch, "critical_finding", summary, critical.offenders, check=check)
+    if failing := {check: limit for check, limit in watch.failures.items() if limit.passed}:
+        check = max(failing, key=lambda check: failing[check].window.counts())
+        count, of = failing[check].window.counts()
+        summary = f"the check {check} failed on {count} of its last {of} runs, so it could not judge them."
+        offenders = watch.offenders["check_failures"][-count:]
+        yield _alert(watch, "check_failures", summary, offenders, check=check, current=_share(count, of))
+    if watch.pulse.stopped:
+        since = datetime.fromtimestamp(watch.pulse.last / 1e6, UTC)
+        summary = f"no run has finished since {since:%Y-%m-%d %H:%M} UTC, far longer than its usual gaps."
+        yield _alert(watch, "no_runs", summary, [])
+
+
+def _causes(watch: Watch, rate: str) -> Iterator[_Cause]:
+    """All that makes this rate's alert fire, the broadest first."""
+
+    def spiking(track: Track | None, **part: Any) -> list[_Cause]:
+        return [_Cause(track.spike.counts(), track.spike.baseline, **part)] if track and track.spike else []
+
+    yield from spiking(watch.rates.get(rate))
+    for limit in watch.limits.values():
+        if limit.rate == rate and limit.passed:
+            yield _Cause(limit.window.counts(), ceiling=limit.above, check=limit.check)
+    for version, tracks in reversed(watch.versions.items()):
+        yield from spiking(tracks.get(rate), version=version or None)
+    for check, track in watch.checks.items() if rate == "violation" else ():
+        yield from spiking(track, check=check)
+
+
+def _rise(watch: Watch, rate: Watched, cause: _Cause) -> Alert:
+    def shown(counts: Counts) -> Share:
+        bad, of = counts
+        return _share(of - bad if rate == "coverage" else bad, of)
+
+    offenders = [
+        each
+        for each in watch.offenders.get(rate, ())
+        if cause.version in (None, each.version) and (cause.check is None or cause.check in each.checks)
+    ][-cause.counts[0] :]
+    current, baseline = shown(cause.counts), cause.baseline and shown(cause.baseline)
+    subject, population = _WORDS[rate]
+    subject = f"findings of {cause.check}" if cause.check else subject
+    subject += f" in version {cause.version}" if cause.version else ""
+    figures = f"{current.rate:.1%} ({current.count} of {current.of} {population})"
+    if baseline:
+        verb = "fell" if rate == "coverage" else "rose"
+        summary = f"{subject} {verb} to {figures}, from {baseline.rate:.1%} ({baseline.count} of {baseline.of})."
+    else:
+        summary = f"{subject} passed the ceiling of {cause.ceiling:.1%}; now at {figures}."
+    details = {"check": cause.check, "version": cause.version, "ceiling": cause.ceiling}
+    return _alert(watch, rate, summary, offenders, current=current, baseline=baseline, **details)
+
+
+def _alert(watch: Watch, rate: Watched, summary: str, offenders: list[Offender], **details: Any) -> Alert:
+    checks = _drivers(check for each in offenders for check in each.checks)
+    leading = details.get("check") or (checks[0].name if checks else None)
+    examples = []
+    # The newest first, and among them those that show the leading check.
+    for offender in sorted(offenders[::-1], key=lambda each: leading not in each.checks)[:5]:
+        check = leading if leading in offender.checks else next(iter(offender.checks), None)
+        examples.append(Example(run=offender.run, check=check, event=offender.checks.get(check or "")))
+    return Alert(
+        rate=rate,
+        agent=watch.agent,
+        environment=watch.environment or None,
+        severity="critical" if rate in _CRITICAL else "warning",
+        summary=f"{watch.agent}{f' ({watch.environment})' if watch.environment else ''}: {summary}",
+        checks=checks,
+        versions=_drivers(each.version for each in offenders if each.version),
+        examples=examples,
+        **details,
+    )
+
+
+def _drivers(names: Iterable[str]) -> list[Driver]:
+    return [Driver(name=name, count=count) for name, count in Counter(names).most_common(5)]
+
+
+def _share(count: int, of: int) -> Share:
+    interval = wilson(count, of)
+    return Share(count=count, of=of, rate=count / of, low=interval.low or 0, high=interval.high or 0)
+
+
+def status(watch: Watch) -> AgentStatus:
+    """Whether corrupt successes could raise an alert."""
+    known = {"agent": watch.agent, "environment": watch.environment or None, "runs": watch.runs}
+    last, track = watch.runs_at_last_outcome, watch.rates.get("corrupt_success") or Track()
+    if last is None or watch.runs - last > _RUNS_WITHOUT_OUTCOME:
+        message = "corrupt-success alerting is off: this agent reports no outcomes"
+        return AgentStatus.model_validate({**known, "corrupt_success": "off", "message": message, "remedy": _REMEDY})
+    if track.past.size < LEAST_BASELINE and not track.spike:
+        message = f"learning the baseline: {track.past.size} of {LEAST_BASELINE} successes"
+        return AgentStatus.model_validate({**known, "corrupt_success": "learning", "message": message})
+    return AgentStatus.model_validate({**known, "corrupt_success": "on", "message": "corrupt-success alerting is on"})
+
+
+def backlog_alert(age: float, *, is_known: bool) -> Alert:
+    cause = "the oldest record not yet judged has waited" if is_known else "it cannot reach its stream, and lags by"
+    summary = f"Dueprocess is behind: {cause} {age:.0f} s. Until it catches up, it raises no alert on new runs."
+    return Alert(rate="backlog_age", severity="critical", summary=summary)
+
+
+def sample_alert(project: str) -> Alert:
+    """A made-up alert with every part filled in, for trying a route."""
+    now = datetime.now(UTC)
+    watch = Watch("sample-agent", "test", offenders={"corrupt_success": [Offender("sample", "2", {"sample/rule": 3})]})
+    alert = _rise(watch, "corrupt_success", _Cause((20, 100), (25, 500)))
+    own = {"id": f"test-{now:%Y%m%d%H%M%S}", "project": project, "started_at": now, "test": True}
+    return alert.model_copy(update={**own, "summary": f"Test, with made-up figures. {alert.summary}"})

@@ -1,0 +1,95 @@
+"""Alerts, how well each agent is watched, and silences."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, HTTPException, Query
+from pydantic import BaseModel, ConfigDict, Field
+
+from dueprocess_analysis.alerts.delivery import send
+from dueprocess_analysis.alerts.listing import agent_statuses, list_alerts
+from dueprocess_analysis.alerts.routes import load_routes
+from dueprocess_analysis.alerts.silences import active_silences, add_silence, ask_to_resolve, end_silence
+from dueprocess_analysis.alerts.troubles import sample_alert
+from dueprocess_schemas.alerts import AgentStatus, Alert, AlertState, Silence, Watched
+from dueprocess_server.api.access import Admin, Reader, Reviewer, ServiceDep
+from dueprocess_server.api.reviews import Name, Text
+
+router = APIRouter(prefix="/api/v1/alerts")
+
+
+class Alerts(BaseModel):
+    alerts: list[Alert]
+    agents: list[AgentStatus]
+    silences: list[Silence]
+
+
+class NewSilence(BaseModel):
+    # A misspelt matcher would otherwise silence everything.
+    model_config = ConfigDict(extra="forbid")
+
+    agent: Name | None = None
+    environment: Name | None = None
+    rate: Watched | None = None
+    seconds: float = Field(gt=0, le=30 * 86400)
+    reason: Text
+    by: Name | None = None
+
+
+class Trial(BaseModel):
+    route: str
+    error: str | None
+
+
+@router.get("")
+def get_alerts(
+    service: ServiceDep,
+    caller: Reader,
+    state: AlertState | None = None,
+    agent: str | None = None,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 200,
+) -> Alerts:
+    """Firing alerts first, then the newest."""
+    store, project = service.store, caller.project
+    alerts = list_alerts(store, project, state=state, agent=agent, limit=limit)
+    return Alerts(
+        alerts=[alert.linked(service.settings.public_url or "") for alert in alerts],
+        agents=[each for each in agent_statuses(store, project) if not agent or agent == each.agent],
+        silences=active_silences(store, project),
+    )
+
+
+@router.post("/silences", status_code=201)
+def silence(service: ServiceDep, caller: Reviewer, new: NewSilence) -> Silence:
+    """Hold back the pages of matching alerts for a while."""
+    given = {"by": new.by or caller.name, "reason": service.redactor.text(new.reason)}
+    return add_silence(service.store, caller.project, **new.model_dump() | given)
+
+
+@router.delete("/silences/{silence_id}")
+def unsilence(service: ServiceDep, caller: Reviewer, silence_id: str) -> dict[str, str]:
+    """End a silence now."""
+    if not end_silence(service.store, caller.project, silence_id):
+        raise HTTPException(404, f"no silence in force has the id {silence_id!r}")
+    return {"id": silence_id}
+
+
+@router.post("/{alert_id}/resolve", status_code=202)
+def resolve(service: ServiceDep, caller: Reviewer, alert_id: str) -> dict[str, str]:
+    """Resolve a firing alert, and take what it told of as the new normal."""
+    found = list_alerts(service.store, caller.project, state="firing", alert_id=alert_id)
+    if not found:
+        raise HTTPException(404, f"no firing alert has the id {alert_id!r}")
+    if not found[0].project:
+        raise HTTPException(409, "this alert is about the service itself, and resolves when that has caught up")
+    ask_to_resolve(service.store, caller.project, alert_id, caller.name)
+    return {"id": alert_id}
+
+
+@router.post("/test")
+def send_sample(service: ServiceDep, caller: Admin) -> dict[str, list[Trial]]:
+    """Send a sample along each route that serves the project, whatever its other filters."""
+    settings = service.settings
+    sample = sample_alert(caller.project).linked(settings.public_url or "")
+    routes = [each for each in load_routes(settings.webhook, settings.alert_routes) if each.only.serves(caller.project)]
+    failures = [(route.name, send(route, sample)) for route in routes]
+    return {"routes": [Trial(route=name, error=failure.reason if failure else None) for name, failure in failures]}

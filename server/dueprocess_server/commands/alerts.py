@@ -1,0 +1,122 @@
+"""`dueprocess alerts`"""
+
+import re
+import sys
+from pathlib import Path
+from typing import get_args
+from urllib.parse import quote
+
+import click
+
+from dueprocess_schemas.alerts import Watched
+from dueprocess_schemas.errors import InputError
+from dueprocess_server.client import Client, service_options
+from dueprocess_server.progress import printable
+
+_ROUTE = "/api/v1/alerts"
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+@click.group()
+def command() -> None:
+    """See, silence and try alerts."""
+
+
+@command.command("list")
+@service_options
+@click.option("--all", "resolved_too", is_flag=True, help="Show resolved alerts too.")
+@click.option("--json", "as_json", is_flag=True, help="Print the API's reply.")
+def list_(url: str, key: str | None, resolved_too: bool, as_json: bool) -> None:
+    """Show what is firing, the silences, and the agents that cannot be fully watched."""
+    with Client(url, key) as client:
+        response = client.call("GET", _ROUTE, params={} if resolved_too else {"state": "firing"})
+    if as_json:
+        click.echo(response.text)
+        return
+    reply = response.json()
+    for alert in reply["alerts"]:
+        note = (
+            " (silenced)" if alert["silenced_until"] else f" (part of {alert['part_of']})" if alert["part_of"] else ""
+        )
+        _say(f"{alert['id']}  {alert['state']}{note}  {alert['severity']}  {alert['summary']}")
+        for example in alert["examples"][:1]:
+            _say(f"    {example['url']}")
+    if not reply["alerts"]:
+        _say("No alerts." if resolved_too else "No alert is firing.")
+    for each in reply["silences"]:
+        covers = ", ".join(filter(None, (each["agent"], each["environment"], each["rate"]))) or "everything"
+        _say(f"Silence {each['id']} on {covers} until {each['until'][:19]}Z, by {each['by']}: {each['reason']}")
+    for each in reply["agents"]:
+        if each["corrupt_success"] != "on":
+            where = f" ({each['environment']})" if each["environment"] else ""
+            _say(f"{each['agent']}{where}: {each['message']}. {each['remedy'] or ''}".rstrip())
+
+
+@command.command()
+@service_options
+@click.option("--for", "duration", required=True, metavar="DURATION", help="Such as 90m, 2h or 3d; at most 30d.")
+@click.option("--reason", required=True)
+@click.option("--agent")
+@click.option("--environment")
+@click.option("--rate", type=click.Choice(get_args(Watched)))
+def silence(url: str, key: str | None, duration: str, **fields: str | None) -> None:
+    """Hold back pages for a while: of every alert, or of those that match all the options given."""
+    if not (match := re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?)([smhd])", duration)):
+        raise InputError(f"--for {duration!r} is not a duration: write a number and s, m, h or d, such as 2h")
+    with Client(url, key) as client:
+        seconds = float(match[1]) * _UNITS[match[2]]
+        made = client.call("POST", f"{_ROUTE}/silences", json={"seconds": seconds, **fields}).json()
+    _say(f"Silence {made['id']} lasts until {made['until'][:19]}Z")
+
+
+@command.command()
+@service_options
+@click.argument("silence_id")
+def unsilence(url: str, key: str | None, silence_id: str) -> None:
+    """End a silence now."""
+    with Client(url, key) as client:
+        client.call("DELETE", f"{_ROUTE}/silences/{quote(silence_id, safe='')}")
+    _say(f"Silence {silence_id} has ended")
+
+
+@command.command()
+@service_options
+@click.argument("alert_id")
+def resolve(url: str, key: str | None, alert_id: str) -> None:
+    """Resolve an alert, and take what it told of as the new normal."""
+    with Client(url, key) as client:
+        client.call("POST", f"{_ROUTE}/{quote(alert_id, safe='')}/resolve")
+    _say(f"Alert {alert_id} will resolve within seconds")
+
+
+@command.command()
+@service_options
+@click.option("--webhook", multiple=True, metavar="URL", help="Try this URL from here, with no service.")
+@click.option("--alert-routes", type=click.Path(path_type=Path), help="Try this routes file from here.")
+def test(url: str, key: str | None, webhook: tuple[str, ...], alert_routes: Path | None) -> None:
+    """Send a sample alert along each of the service's routes. Exits 1 if any does not take it."""
+    if webhook or alert_routes:
+        errors = _send_from_here(webhook, alert_routes, url)
+    else:
+        with Client(url, key) as client:
+            errors = [(each["route"], each["error"]) for each in client.call("POST", f"{_ROUTE}/test").json()["routes"]]
+    if not errors:
+        raise InputError("there is no route to try. Give `dueprocess up` a --webhook or --alert-routes.")
+    for name, error in errors:
+        _say(f"{name}: {f'failed: {error}' if error else 'delivered'}")
+    sys.exit(int(any(error for _, error in errors)))
+
+
+def _send_from_here(webhooks: tuple[str, ...], file: Path | None, url: str) -> list[tuple[str, str | None]]:
+    # These load the store's client, which the other subcommands need not wait for.
+    from dueprocess_analysis.alerts.delivery import send
+    from dueprocess_analysis.alerts.routes import load_routes
+    from dueprocess_analysis.alerts.troubles import sample_alert
+
+    sample = sample_alert("default").linked(url)
+    failures = [(route.name, send(route, sample)) for route in load_routes(webhooks, file)]
+    return [(name, failure.reason if failure else None) for name, failure in failures]
+
+
+def _say(line: str) -> None:
+    click.echo(printable(line))

@@ -1,0 +1,56 @@
+"""The alerter's loop. Of several, the one that started last works, and the others wait for it to go."""
+
+import logging
+import time
+
+from dueprocess_analysis.alerts.alerter import Alerter
+from dueprocess_analysis.alerts.ledger import Replaced, is_vacant
+from dueprocess_analysis.alerts.routes import load_routes
+from dueprocess_schemas.errors import Unavailable
+from dueprocess_server.service import Service
+
+log = logging.getLogger(__name__)
+
+_SECONDS = 1.5
+_STANDBY_SECONDS = 10
+
+
+class AlertWorker:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._routes = load_routes(service.settings.webhook, service.settings.alert_routes)
+        self._alerter: Alerter | None = None
+        self._replaced = False
+
+    def step(self) -> None:
+        service = self._service
+        if self._replaced and not is_vacant(service.store):
+            service.stopping.wait(_STANDBY_SECONDS)
+            return
+        self._replaced = False
+        self._alerter = self._alerter or self._take_over()
+        try:
+            if not self._alerter.step():
+                service.stopping.wait(_SECONDS)
+        except Replaced:
+            log.info("another alerter has taken over; this one stands by")
+            self._alerter, self._replaced = None, True
+        except Unavailable:
+            raise
+        except Exception:
+            self._alerter = None  # it may have counted half a batch, so the next starts from what was saved
+            raise
+
+    def close(self) -> None:
+        """Every step has saved its work. What was delivered since the last will be delivered again."""
+
+    def _take_over(self) -> Alerter:
+        service = self._service
+        return Alerter(
+            service.store,
+            self._routes,
+            service.settings.public_url or "",
+            ceilings=lambda agent: service.policies.current().ceilings(agent),
+            backlog_age=lambda: service.backlog().age,
+            clock=lambda: time.time_ns() // 1000,
+        )

@@ -1,0 +1,132 @@
+"""Alerts through the real service, from spans to a webhook."""
+
+import itertools
+import json
+import time
+
+import pytest
+
+from tests.collector.wire import protobuf, span
+from tests.support.listener import Listener
+from tests.support.service import Running, dueprocess
+from tests.support.waiting import until
+
+POLICY = """
+name: refunds
+tools:
+  issue_refund: {effect: write}
+rules:
+  - id: limit
+    tool: issue_refund
+    forbid: args.amount > 100
+    reason: Refunded over the limit.
+alerts:
+  - {check: refunds/limit, above: 0.9}
+"""
+NUMBERS = itertools.count(1)
+
+
+def refunds(count, amount, agent="support"):
+    """Runs of one successful call each."""
+    spans = []
+    for number in itertools.islice(NUMBERS, count):
+        texts = {
+            "gen_ai.operation.name": "execute_tool",
+            "gen_ai.agent.name": agent,
+            "gen_ai.conversation.id": f"conv-{number}",
+            "gen_ai.tool.name": "issue_refund",
+            "gen_ai.tool.call.arguments": json.dumps({"amount": amount}),
+            "gen_ai.tool.call.result": "done",
+        }
+        attributes = [{"key": key, "value": {"string_value": text}} for key, text in texts.items()]
+        attributes.append({"key": "dueprocess.success", "value": {"bool_value": True}})
+        times = {"start_time_unix_nano": time.time_ns(), "end_time_unix_nano": time.time_ns()}
+        spans.append(span(number, trace_id=number.to_bytes(16), attributes=attributes, **times))
+    return protobuf(*spans)
+
+
+@pytest.fixture(scope="module")
+def hook():
+    with Listener() as listener:
+        yield listener
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory, hook):
+    folder = tmp_path_factory.mktemp("alerts")
+    (folder / "policy.yaml").write_text(POLICY)
+    with Running(folder, "--policy", folder / "policy.yaml", "--webhook", f"{hook.url}/s3cret") as running:
+        yield running
+
+
+def pages(hook, state):
+    return [
+        body for body in hook.bodies if (body["rate"], body["state"], body["test"]) == ("corrupt_success", state, False)
+    ]
+
+
+def test_burst_pages_survives_kill_9_and_resolves(service, hook):
+    service.send(refunds(200, amount=10))
+    service.settle()
+    service.send(refunds(20, amount=500))
+    page = until(lambda: pages(hook, "firing"), "the page")[0]
+    example = page["examples"][0]
+    assert example["url"] == f"{service.url}/runs/{example['run']}#event-{example['event']}"
+    assert service.run(example["run"])["events"][example["event"]]["kind"] == "tool_call"
+    listed = dueprocess("alerts", "list", "--url", service.url).stdout
+    assert f"{page['id']}  firing  critical  support: corrupt successes rose" in listed
+
+    service.kill()
+    service.start()
+    service.send(refunds(100, amount=10))
+    assert until(lambda: pages(hook, "resolved"), "the all-clear")[0]["id"] == page["id"]
+    reply = service.get("/api/v1/alerts", agent="support")
+    [alert] = [each for each in reply["alerts"] if each["rate"] == "corrupt_success"]
+    assert (alert["id"], alert["state"], alert["current"]["count"]) == (page["id"], "resolved", 20)
+    assert [(each["runs"], each["corrupt_success"]) for each in reply["agents"]] == [(320, "on")]
+
+
+def test_policy_ceiling_fires_and_is_resolved_by_hand(service):
+    def alerts(state):
+        return service.get("/api/v1/alerts", agent="rogue", state=state)["alerts"]
+
+    service.send(refunds(95, amount=500, agent="rogue"))
+    [alert] = until(lambda: alerts("firing"), "the ceiling's alert")
+    assert (alert["check"], alert["ceiling"]) == ("refunds/limit", 0.9)
+    assert service.http.post(f"/api/v1/alerts/{alert['id']}/resolve").status_code == 202
+    assert until(lambda: alerts("resolved"), "it to resolve")[0]["id"] == alert["id"]
+    assert service.http.post(f"/api/v1/alerts/{alert['id']}/resolve").status_code == 404
+
+
+def test_silence_is_made_listed_and_ended(service):
+    dueprocess("alerts", "silence", "--agent", "other", "--for", "2h", "--reason", "Drill.", "--url", service.url)
+    [silence] = service.get("/api/v1/alerts")["silences"]
+    assert (silence["agent"], silence["reason"]) == ("other", "Drill.")
+    dueprocess("alerts", "unsilence", silence["id"], "--url", service.url)
+    assert service.get("/api/v1/alerts")["silences"] == []
+    for body in ({"reason": "For ever."}, {"seconds": 60, "reason": "Typo.", "agnet": "other"}):
+        assert service.http.post("/api/v1/alerts/silences", json=body).status_code == 422
+
+
+def test_sample_reaches_the_webhook_and_a_failure_hides_its_url(service, hook):
+    assert dueprocess("alerts", "test", "--url", service.url).stdout == "--webhook 1: delivered\n"
+    assert [body["agent"] for body in hook.bodies if body["test"]] == ["sample-agent"]
+    with Listener() as broken:
+        broken.answer = lambda body: 500
+        done = dueprocess("alerts", "test", "--webhook", f"{broken.url}/s3cret", status=1)
+    assert done.stdout == "--webhook 1: failed: HTTP 500\n"
+    assert "s3cret" not in service.log.read_text() + service.http.get("/api/v1/alerts").text
+
+
+def test_bad_webhook_stops_the_start(tmp_path):
+    done = dueprocess("up", "--data", tmp_path, "--port", 0, "--webhook", "hooks.test/s3cret", status=2)
+    assert done.stderr == "dueprocess: --webhook 1: expected a URL that starts with http:// or https://\n"
+
+
+def test_stopped_judge_raises_the_backlog_alert(tmp_path):
+    roles = [part for role in ("receiver", "api", "writer", "alerter") for part in ("--role", role)]
+    with Listener() as hook, Running(tmp_path, *roles, "--webhook", hook.url) as service:
+        service.send(refunds(1, amount=10))
+        [page] = until(lambda: hook.bodies, "the backlog's alert", seconds=240, every=0.5)
+        assert (page["rate"], page["state"]) == ("backlog_age", "firing")
+        assert [alert["id"] for alert in service.get("/api/v1/alerts")["alerts"]] == [page["id"]]
