@@ -10,7 +10,7 @@ def start_logging() -> None:
     for package in ("dueprocess_server", "dueprocess_judges", "dueprocess_analysis"):
         logging.getLogger(package).setLevel(logging.INFO)
     # These log every retry, and our own warning names the cause once.
-    for library in ("kafka", "clickhouse_connect", "urllib3"):
+    for library in ("kafka", "clickhouse_connect", "urllib3.connectionpool"):
         logging.getLogger(library).setLevel(logging.CRITICAL)
 
 

@@ -5,6 +5,7 @@ The engine, and the client that talks to it, are real; only this thin front is o
 
 import argparse
 import base64
+import email
 import queue
 import re
 import ssl
@@ -56,6 +57,10 @@ class _Front(BaseHTTPRequestHandler):
 
     def do_POST(self):
         params, body = dict(parse_qsl(urlsplit(self.path).query, keep_blank_values=True)), self._body()
+        if self.headers.get_content_type() == "multipart/form-data":  # how the client sends long parameters
+            form = email.message_from_bytes(f"Content-Type: {self.headers['Content-Type']}\r\n\r\n".encode() + body)
+            for field in form.get_payload():
+                params[field.get_param("name", header="Content-Disposition")] = field.get_payload(decode=True).decode()
         password = base64.b64decode(self.headers.get("Authorization", "Basic ")[6:]).partition(b":")[2]
         if password.decode() != self.server.password:
             return self._fail(516, "Code: 516. DB::Exception: Authentication failed. (AUTHENTICATION_FAILED)")
