@@ -59,7 +59,7 @@ def _request(spans: list[Span]) -> ExportTraceServiceRequest:
 
 def _spans(run: Run) -> Iterator[Span]:
     header = {name: getattr(run, name) for name in saved.HEADER_FIELDS}
-    contents: list[dict[str, str | int]] = [
+    contents: list[dict[str, Any]] = [
         {saved.HEADER: _json(header), saved.TOOLS: _json(run.tools), saved.COUNT: len(run.events)},
         *({saved.FIRST: first, saved.EVENTS: events} for first, events in _batches(run.events)),
     ]

@@ -19,6 +19,7 @@ from dueprocess_collector.importers.reading import Reader
 from dueprocess_collector.importers.records import Record, digest
 from dueprocess_collector.observe import Observer
 from dueprocess_collector.otlp import Batch, Request, Signal, decode, split
+from dueprocess_schemas.errors import InputError
 from dueprocess_schemas.log import Run
 from dueprocess_schemas.observation import Observation
 
@@ -96,6 +97,8 @@ def read_parcels(
                 yield from packer.saved_run(record, read) if isinstance(read, Run) else packer.recorded(record, read)
             except RecursionError:
                 on_error(f"{record.place}: is nested too deeply.")
+            except InputError as error:
+                on_error(f"{record.place}: {error}")
         for observations in ledger.related():
             yield from packer.finished(observations)
 

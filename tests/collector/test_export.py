@@ -5,17 +5,14 @@ import random
 
 import pytest
 
-from dueprocess_collector.assembly import assemble, group
 from dueprocess_collector.dialects import saved
 from dueprocess_collector.export import to_otlp
-from dueprocess_collector.importers.reading import Reader
 from dueprocess_collector.observe import Observer
 from dueprocess_collector.otlp import MAX_PIECE_BYTES
 from dueprocess_collector.otlp.signals import attribute
 from dueprocess_collector.redaction import Redactor
 from dueprocess_schemas.log import Change, Event, Gap, Label, Run, Tool
-from tests.collector.importers.logs import read, save
-from tests.support.needs import shared
+from tests.collector.importers.logs import back, read, save
 
 WHOLE = Run(
     id="conv/1",
@@ -54,12 +51,6 @@ def spans_of(request):
     return request.resource_spans[0].scope_spans[0].spans
 
 
-def back(request, observer=None):
-    observed = (observer or Observer()).observe(request, 1)
-    assert observed.failures == []
-    return [assemble(*each) for each in group(observed.observations).items()]
-
-
 @pytest.mark.parametrize("redact", [None, Redactor(b"key").text], ids=["plain", "redacting"])
 def test_every_field_of_a_run_survives(redact):
     assert back(to_otlp([WHOLE]), Observer(redact)) == [WHOLE]
@@ -67,15 +58,6 @@ def test_every_field_of_a_run_survives(redact):
 
 def test_a_run_line_imports_back_whole(tmp_path):
     assert read(save(tmp_path, WHOLE.model_dump_json())) == [WHOLE]
-
-
-def test_every_shared_run_survives():
-    reader, observer, count = Reader(pytest.fail, lambda _: None, lambda _: None), Observer(), 0
-    for _, run in reader.read([str(shared("data"))]):
-        [again] = back(to_otlp([run]), observer)
-        assert again == run.model_copy(update={"final": True, "system_prompt": again.system_prompt})
-        count += 1
-    assert count == 300 + 176 + 77 + 5261 + 493 + 350 + 864 + 28 + 6
 
 
 def test_spans_follow_from_the_content_alone():

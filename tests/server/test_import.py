@@ -44,6 +44,7 @@ def test_captured_traces_and_logs_arrive_as_finished_imports(service):
     paths = [shared("otlp", "otel-openai-v2-logs"), shared("otlp", "mlflow-openai")]
     assert "Imported 3 runs" in send(service, *paths).stdout
     assert_has(service, read(*paths))
+    assert (service.run("conv-7f3a9c")["origin"], service.run("conv-7f3a9c")["final"]) == ("imported", True)
 
 
 def test_a_broken_record_is_named_and_the_rest_are_imported(service):

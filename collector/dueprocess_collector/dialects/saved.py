@@ -1,11 +1,13 @@
 """The spans that `export.py` makes of a saved run. Anyone can send such spans, so all in them is checked."""
 
+from itertools import islice
 from typing import Any
 
 from pydantic import TypeAdapter
 
 from dueprocess_collector.dialects import chat
 from dueprocess_collector.dialects.bodies import Bodies
+from dueprocess_collector.dialects.context import MAX_TAGS
 from dueprocess_collector.dialects.span import Reading, Span
 from dueprocess_collector.dialects.values import integer, mapping, parsed, tokens
 from dueprocess_schemas.log import Event, Run
@@ -56,7 +58,7 @@ def _header(text: Any, bodies: Bodies) -> dict[str, Any]:
     header |= {name: bodies.name(header[name]) for name in _NAMES if header[name]}
     header |= {name: tokens(header[name]) for name in _TOKENS}
     header["trial"] = integer(run.trial, -(2**63), 2**63 - 1)
-    header["tags"] = {bodies.name(name): bodies.name(value) for name, value in run.tags.items()}
+    header["tags"] = {bodies.name(name): bodies.name(value) for name, value in islice(run.tags.items(), MAX_TAGS)}
     return header
 
 

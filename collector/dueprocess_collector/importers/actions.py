@@ -66,12 +66,12 @@ def _bare_object(action: str) -> Call | None:
     """`"command": {"name", "args"}`, `{"action_type": ...}` or `{"Tool": {...}}`."""
     text = action.removeprefix('"command":').removeprefix("The action is").lstrip()
     match _object(text) if text.startswith("{") else None:
-        case {"name": str(tool), "args": arguments} | {"command": {"name": str(tool), "args": arguments}}:
-            return Call(tool, arguments)
+        case {"name": str(tool), "args": args} | {"command": {"name": str(tool), "args": args}}:
+            return Call(tool, args)
         case {"action_type": str(tool), **arguments}:
             return Call(tool, arguments)
-        case dict(only) if len(only) == 1 and isinstance(arguments := next(iter(only.values())), dict):
-            return Call(next(iter(only)), arguments)
+        case dict(only) if len(only) == 1 and isinstance(next(iter(only.values())), dict):
+            return Call(*only.popitem())
         case str(broken) if named := re.search(r'"name":\s*"(\w+)"', broken):
             return Call(named[1], broken)
     return None

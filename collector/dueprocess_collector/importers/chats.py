@@ -69,7 +69,9 @@ def _conversations(messages: Iterator[Record]) -> Iterator[Record]:
 
 
 def _is_message(value: dict[str, Any]) -> bool:
-    return "role" in value and ("content" in value or "tool_calls" in value)
+    """A row that names its conversation is from a table of many, which must not be read as one."""
+    named = any(key.lower().startswith(("conversation", "session", "thread", "chat", "run")) for key in value)
+    return "role" in value and ("content" in value or "tool_calls" in value) and not named
 
 
 CHATS = Importer("OpenAI or Anthropic chats", has("messages"), lambda record: read_chat(record.value))

@@ -1,14 +1,25 @@
 """What the importers' record models share."""
 
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError
+
+from dueprocess_collector.dialects.chat import read_message
+
+
+@lru_cache(maxsize=64)
+def _is_role(role: str) -> bool:
+    """Whether the chat reader knows it, and so does not fall back on the default that it is given."""
+    return read_message({"role": role, "content": "."}, "state_change")[0].kind != "state_change"
 
 
 def _with_role(message: dict[str, Any]) -> dict[str, Any]:
     if not (message.get("role") or message.get("type")):
         raise ValueError("a message needs a `role`")
+    if message.get("role") and not _is_role(str(message["role"])):  # else the agent's words might pass for the user's
+        raise ValueError("its `role` must be system, developer, user, assistant or tool")
     return message
 
 

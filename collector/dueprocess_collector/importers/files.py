@@ -49,7 +49,7 @@ class File:
 
     name: str
     """For messages: its path, which goes on into an archive as into a folder."""
-    stream: io.BufferedReader
+    stream: "io.BufferedReader[Any]"
     named: bool
     """The user named this very file, not a folder or an archive that holds it."""
     beside: Callable[[str], bytes | None] = lambda _: None

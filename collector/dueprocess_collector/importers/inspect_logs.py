@@ -12,6 +12,7 @@ from dueprocess_collector.dialects.values import mapping
 from dueprocess_collector.importers.chats import tools_of
 from dueprocess_collector.importers.events import events_of
 from dueprocess_collector.importers.fields import Fields, Id, Message, Time, Trial
+from dueprocess_collector.importers.files import File
 from dueprocess_collector.importers.records import Importer, Record, digest
 from dueprocess_schemas.log import Run
 
@@ -53,6 +54,11 @@ class _Sample(Fields):
     attachments: dict[str, str] = Field(default_factory=dict)
     started_at: Time | None = None
     completed_at: Time | None = None
+
+
+def is_bookkeeping(file: File) -> bool:
+    """Whether it is one of the indexes that an `.eval` has beside its samples."""
+    return "_journal" in file.path.parts or file.beside("_journal/start.json") is not None
 
 
 def _is_sample(value: dict[str, Any]) -> bool:

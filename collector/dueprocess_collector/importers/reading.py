@@ -10,6 +10,7 @@ from dueprocess_collector.importers import IMPORTERS
 from dueprocess_collector.importers.events import missing_content
 from dueprocess_collector.importers.fields import explain
 from dueprocess_collector.importers.files import STDIN, UNREADABLE, File, listing, open_files, unreadable
+from dueprocess_collector.importers.inspect_logs import is_bookkeeping
 from dueprocess_collector.importers.otlp_files import is_protobuf, protobuf_records
 from dueprocess_collector.importers.records import Importer, Record, json_records
 from dueprocess_collector.otlp import Batch
@@ -31,7 +32,8 @@ class Reader:
     on_skip: Callable[[str], None]
     """Gets the name of each file in a folder or an archive that holds no runs."""
     on_bytes: Callable[[int], None]
-    _known_files: int = field(default=0, init=False)
+    _answered: bool = field(default=False, init=False)
+    """Whether the path in hand has given a known record or an error."""
 
     def read(self, paths: Sequence[str]) -> Iterator[tuple[Record, Run | Batch]]:
         """Raises InputError, before it reads anything, if a path does not exist."""
@@ -39,17 +41,17 @@ class Reader:
             if path != STDIN:
                 listing(path)
         for path in paths:
-            self._known_files = 0
+            self._answered = False
             for file in open_files(path, self._fail, self.on_bytes):
                 try:
                     yield from self._file(file)
                 except UNREADABLE as error:
                     self._fail(unreadable(file.name, error))
-            if not self._known_files:
+            if not self._answered:
                 self.on_error(f"{path}: holds no runs in a known format. {_KNOWN}")
 
     def _fail(self, message: str) -> None:
-        self._known_files += 1  # the path is accounted for
+        self._answered = True
         self.on_error(message)
 
     def _file(self, file: File) -> Iterator[tuple[Record, Run | Batch]]:
@@ -82,7 +84,7 @@ class Reader:
         for record in protobuf_records(file) if is_protobuf(file) else json_records(file):
             if importer := _importer_of(record):
                 latest = importer
-                self._known_files += 1
+                self._answered = True
             else:
                 strange.append(record)
             if latest:
@@ -103,10 +105,10 @@ class Reader:
         broken = records[0] if records and records[0].fault and file.looks_like_data else None
         if broken:
             self._fail(f"{broken.place}: {broken.fault}. {_KNOWN}")
-        elif not file.named:
-            self.on_skip(file.name)
-        else:
+        elif file.named:
             self._fail(f"{file.name}: {'is in no known format' if records else 'is empty'}. {_KNOWN}")
+        elif not is_bookkeeping(file):
+            self.on_skip(file.name)
 
 
 def _importer_of(record: Record) -> Importer | None:

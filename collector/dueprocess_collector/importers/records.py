@@ -13,8 +13,9 @@ from dueprocess_collector.importers.files import File
 from dueprocess_collector.otlp import Batch
 from dueprocess_schemas.log import Run
 
-_DECODER = json.JSONDecoder()
+_DECODER = json.JSONDecoder(parse_constant=lambda _: None)  # a data frame writes NaN for what is missing
 _SPACE = re.compile(r"[\s\ufeff,]*")  # a byte-order mark is in mid-file where two files were joined
+_POINT_ZERO = re.compile(r"\.0(?=[,}\]])")
 _NOT_UTF8 = re.compile("[\udc80-\udcff]")
 
 
@@ -65,8 +66,8 @@ def has(*keys: str) -> Callable[[dict[str, Any]], bool]:
 
 
 def digest(value: Any) -> str:
-    """A hash of a JSON value that does not depend on its layout or on the order of its keys."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+    """A hash of a JSON value that survives a rewrite: another layout, another order of keys, or 1 for 1.0."""
+    return hashlib.sha256(_POINT_ZERO.sub("", json.dumps(value, sort_keys=True)).encode()).hexdigest()[:16]
 
 
 def json_records(file: File) -> Iterator[Record]:
@@ -77,7 +78,7 @@ def json_records(file: File) -> Iterator[Record]:
             return
         if _spans_lines(opening[0][1]):
             opening += itertools.islice(lines, 1)
-            if _is_document([line for _, line in opening]):
+            if _is_document(*(line for _, line in opening)):
                 yield from _scan(file, "".join(line for _, line in opening) + text.read(), opening[0][0])
                 return
         for number, line in itertools.chain(opening, lines):
@@ -95,9 +96,9 @@ def _spans_lines(line: str) -> bool:
     return False
 
 
-def _is_document(opening: list[str]) -> bool:
+def _is_document(first: str, second: str = "") -> bool:
     """Whether an unclosed first line goes on in the second, and is not just a line of JSON Lines that was cut."""
-    return opening[0].lstrip().startswith("[") or opening[0].strip() == "{" or opening[-1].lstrip().startswith('"')
+    return first.lstrip().startswith("[") or not second.startswith("{")
 
 
 def _scan(file: File, text: str, line: int) -> Iterator[Record]:

@@ -2,6 +2,8 @@
 
 import json
 
+from dueprocess_collector.assembly import assemble, group
+from dueprocess_collector.observe import Observer
 from dueprocess_collector.saved_logs import read_runs
 
 
@@ -35,6 +37,12 @@ def read(*paths, **options):
 def read_one(folder, record, name="log.jsonl", **options):
     [run] = read(save(folder, json.dumps(record), name), **options)
     return run
+
+
+def back(request, observer=None):
+    observed = (observer or Observer()).observe(request, 1)
+    assert observed.failures == []
+    return [assemble(*each) for each in group(observed.observations).items()]
 
 
 def ids(runs):

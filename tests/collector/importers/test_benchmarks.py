@@ -9,14 +9,23 @@ from functools import cache
 
 import pytest
 
+from dueprocess_collector.export import to_otlp
 from dueprocess_collector.importers.files import zipfile
-from tests.collector.importers.logs import count, ids, read, read_one, read_with_errors, said, save
+from dueprocess_collector.importers.reading import Reader
+from dueprocess_collector.saved_logs import Tally
+from tests.collector.importers.logs import back, count, ids, read, read_one, read_with_errors, said, save
 from tests.support.needs import shared
 
 
 @cache
 def runs_of(name):
     return read(shared("data", name))
+
+
+@cache
+def before_export(name):
+    """The runs as the importers make them."""
+    return [run for _, run in Reader(pytest.fail, lambda _: None, lambda _: None).read([str(shared("data", name))])]
 
 
 def raw(name):
@@ -60,7 +69,25 @@ def test_a_file_gives_its_published_counts(name, model, runs, calls, results, su
 
 @pytest.mark.parametrize(("folder", "runs"), [("tau-bench", 300), ("tau2-bench", 176), ("inspect-logs", 28)])
 def test_a_folder_gives_the_runs_of_all_its_files(folder, runs):
-    assert len(set(ids(runs_of(folder)))) == runs
+    assert len(set(ids(before_export(folder)))) == runs
+
+
+@pytest.mark.parametrize(
+    "folder",
+    [
+        *("tau-bench", "tau2-bench", "agentrx", "agentdojo", "assebench", "restricted", "agentrelbench"),
+        *("inspect-logs", "anthropic-messages"),
+    ],
+)
+def test_every_run_survives_its_journey_as_otlp(folder):
+    for run in before_export(folder):
+        [again] = back(to_otlp([run]))
+        expected = run.model_copy(update={"final": True, "system_prompt": again.system_prompt})
+        if any("\0" in (event.text or "") for event in run.events):  # no NUL is kept
+            mended = json.loads(expected.model_dump_json().replace("\\u0000", "\ufffd"))
+            assert again.model_dump(mode="json")["events"] == mended["events"]
+        else:
+            assert again == expected
 
 
 def test_tau_bench_ids_survive_a_new_name(tmp_path):
@@ -121,7 +148,7 @@ def test_agentrx_counts_a_run_of_both_files_once_and_keeps_its_labels():
 
 
 def test_agentdojo_gives_its_published_counts():
-    runs = runs_of("agentdojo")
+    runs = before_export("agentdojo")
     assert (len(set(ids(runs))), len({run.task for run in runs}), count(runs, "tool_call")) == (5261, 59, 18876)
     assert Counter(run.model for run in runs)["meta-llama_Llama-3.3-70B-Instruct"] == 59 + 575
     # The README counts 759 successful attacks, with the 8 attacked runs that ended in an error.
@@ -226,7 +253,9 @@ def test_an_interrupted_inspect_log_in_zstd_reads_the_same(tmp_path):
         for name in source.namelist():
             if name != "header.json":
                 copy.writestr(name, source.read(name))
-    assert read(tmp_path / "log.eval") == runs_of("inspect-logs/popularity.eval")
+    tally = Tally()
+    assert read(tmp_path / "log.eval", tally=tally) == runs_of("inspect-logs/popularity.eval")
+    assert tally.notes() == []
 
 
 def test_each_recording_of_anthropic_traffic_is_one_run():

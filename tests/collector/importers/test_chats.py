@@ -101,6 +101,20 @@ def test_a_bare_list_of_messages_is_one_chat(tmp_path):
     assert read(save(tmp_path, lines(*first))) == runs[:1]
 
 
+def test_a_table_of_messages_from_many_conversations_is_not_taken_for_one(tmp_path):
+    rows = [{"session_id": number, "role": "user", "content": "Hi"} for number in (1, 2)]
+    runs, [error] = read_with_errors(save(tmp_path, lines(*rows)))
+    assert runs == []
+    assert "no known format" in error
+
+
+def test_a_data_frames_spelling_of_numbers_and_blanks_changes_nothing(tmp_path):
+    nan = float("nan")
+    assert read_one(tmp_path, chat(nan, task=3.0, trial=1.0, success=nan)) == read_one(
+        tmp_path, chat(None, task=3, trial=1, success=None)
+    )
+
+
 def test_odd_text_costs_no_record(tmp_path):
     run = read_one(tmp_path, chat("half \ud83d", "half an emoji \ud83d and a NUL \0", agent="\ud83d"))
     assert run.events[0].text == "half an emoji \ufffd and a NUL \ufffd"

@@ -118,6 +118,7 @@ def test_other_files_in_a_folder_are_skipped_and_counted(tmp_path, clean):
         (b'{"id": "x"}', "not in the format of its neighbours"),
         (b'{"id": "x", "messages": 3}', "`messages`: it should be a valid list"),
         (b'{"id": "x", "messages": [{"content": "hi"}]}', "`messages[0]`: a message needs a `role`"),
+        (b'{"id": "x", "messages": [{"role": "clerk", "content": "hi"}]}', "`messages[0]`: its `role` must be"),
         (b'{"id": "x", "messages": [], "success": "maybe"}', "`success`: it should be a valid boolean"),
         (b'{"id": "x", "messages": [], "trial": 1e30}', "`trial`"),
         (b'{"id": "caf\xe9", "messages": []}', "not UTF-8"),
@@ -202,7 +203,7 @@ def test_a_missing_path_stops_the_reading_before_its_first_run(tmp_path):
 
 def test_memory_does_not_grow_with_the_length_of_a_file(tmp_path):
     def peak(count):
-        path = save(tmp_path, lines(*(chat(f"run-{n}", f"Order {n}. " * 200) for n in range(count))))
+        path = save(tmp_path, lines(*(chat(f"run-{n}", f"Order {n}. " * 1000) for n in range(count))))
         tracemalloc.start()
         try:
             assert sum(1 for _ in read_runs([str(path)], on_error=pytest.fail)) == count
@@ -210,4 +211,4 @@ def test_memory_does_not_grow_with_the_length_of_a_file(tmp_path):
         finally:
             tracemalloc.stop()
 
-    assert peak(1500) < peak(100) + 100_000  # the longer file has 3 MB more
+    assert peak(400) < peak(100) + 100_000  # the longer file has 3 MB more
