@@ -19,10 +19,16 @@ MESSAGE = "dueprocess.message"
 """True on a span that is one message (in `gen_ai.input.messages` or `gen_ai.output.messages`), not a model call."""
 
 STATE_CHANGES = "dueprocess.state.changes"
-"""A JSON array of `{"op", "path", "before", "after"}`; `[]` says that state was watched and did not change."""
+"""A JSON array of `{"op", "path", "before", "after"}`; `[]` says that state was watched and did not change.
+
+`null` says that state was to be watched and could not be read.
+"""
 
 CLIPPED = "dueprocess.clipped"
 """Integer. The original size in bytes of content that was cut to fit a limit."""
+
+DROPPED = "dueprocess.dropped"
+"""Integer. How many spans of this span's run the sender had to drop. The run then has a gap."""
 
 REPAIRED = "dueprocess.repaired"
 """True on a span whose invalid UTF-8 or half emoji was replaced by U+FFFD on receipt."""

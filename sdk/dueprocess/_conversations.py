@@ -148,8 +148,17 @@ class Conversations:
     def _asked_for(self, span: Span) -> str | None:
         """The conversation in which a model asked for this tool call."""
         given = json_object(span.attributes.get("gen_ai.tool.call.arguments") or span.attributes.get("input.value"))
+        call_id, caller = span.attributes.get("gen_ai.tool.call.id"), span.caller
         matches = [
-            ((json_object(call.arguments).items() <= given.items(), answer.caller == span.caller), answer, call)
+            (
+                (
+                    call.call_id == call_id,
+                    json_object(call.arguments).items() <= given.items(),
+                    answer.caller == caller,
+                ),
+                answer,
+                call,
+            )
             for answer in reversed(self._answers["tool", span.tool])
             for call in answer.calls
             if call.text == span.tool
@@ -160,7 +169,7 @@ class Conversations:
                 answer.calls.remove(call)
                 return answer.conversation
         # A model without tool calling names the tool in its text.
-        latest = self._answers["caller", span.caller]
+        latest = self._answers["caller", caller]
         return latest[-1].conversation if latest and str(span.tool) in latest[-1].text else None
 
 

@@ -1,12 +1,10 @@
 """Where spans go: an OTLP/HTTP endpoint, or a Kafka topic."""
 
-import importlib.util
 import os
 from collections.abc import Sequence
 from typing import Any, Protocol
 from urllib.parse import urlsplit
 
-from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExportResult
@@ -30,10 +28,14 @@ class Destination(Protocol):
 
 
 def connect(endpoint: str, key: str | None) -> Destination:
-    """Does no I/O. Raises ValueError, with the fix, for an endpoint that could never work."""
+    """Does not wait for the other end. Raises ValueError, with the fix, for an endpoint that could never work."""
     url = urlsplit(endpoint)
     if url.scheme == "kafka" and url.netloc:
-        return _Kafka(url.netloc)
+        try:
+            from dueprocess._kafka import Kafka
+        except ImportError:
+            raise ValueError("a kafka:// endpoint needs: pip install 'dueprocess[kafka]'") from None
+        return Kafka(url.netloc, url.path.strip("/") or "otlp_spans", _TIMEOUT)
     if url.scheme in ("http", "https") and url.hostname:
         path = url.path.rstrip("/").removesuffix("/v1/traces") + "/v1/traces"
         return _Http(url._replace(path=path).geturl(), key)
@@ -55,21 +57,3 @@ class _Http:
 
     def send(self, spans: Sequence[ReadableSpan]) -> bool:
         return self._exporter.export(spans) is SpanExportResult.SUCCESS
-
-
-class _Kafka:
-    limit = 990_000  # a broker's default is 1 MB, with the record's framing
-
-    def __init__(self, brokers: str) -> None:
-        if importlib.util.find_spec("kafka") is None:
-            raise ValueError("a kafka:// endpoint needs: pip install 'dueprocess[kafka]'")
-        from kafka import KafkaProducer
-
-        self.name = brokers
-        self._connect = lambda: KafkaProducer(bootstrap_servers=brokers.split(","), max_block_ms=_TIMEOUT * 1000)
-        self._producer: Any = None
-
-    def send(self, spans: Sequence[ReadableSpan]) -> bool:
-        self._producer = self._producer or self._connect()
-        self._producer.send("otlp_spans", encode_spans(spans).SerializeToString()).get(timeout=_TIMEOUT)
-        return True

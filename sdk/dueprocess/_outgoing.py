@@ -37,7 +37,9 @@ class Outgoing:
         )
 
     def clip(self, longest: int) -> None:
-        self.edit(lambda _, value: _clip(value, longest))
+        """Give up some content: first the raw copy of a model's request, and then the ends of long texts."""
+        if not (self._span.is_model_call and self._attributes.pop("input.value", None)):
+            self.edit(lambda _, value: _clip(value, longest))
         self.mark_lost()
 
     def mark_lost(self) -> None:
@@ -105,7 +107,7 @@ def _clip(value: Any, longest: int) -> Any:
         case str() if len(value) > longest:
             if (parsed := structure(value)) is not None:
                 return json.dumps(_clip(parsed, longest), ensure_ascii=False)
-            return f"{value[:longest]}… [clipped from {len(value)} characters]"
+            return f"{value[:longest]}… [cut from {len(value.encode(errors='replace'))} bytes]"
         case dict():
             return {key: _clip(item, longest) for key, item in list(value.items())[:longest]}
         case list() | tuple():

@@ -17,7 +17,8 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, Spa
 from dueprocess import _mask
 from dueprocess._conversations import Conversations
 from dueprocess._destinations import connect
-from dueprocess._log import Guard, logger
+from dueprocess._log import Guard
+from dueprocess._losses import Losses
 from dueprocess._outgoing import Outgoing, encodable, size
 from dueprocess._span import Span
 
@@ -28,7 +29,6 @@ _MOST_BYTES_A_CHARACTER = 4
 _SMALL = 100_000
 """Spans that cannot be over this many bytes are not encoded a second time to measure them."""
 _SHORTEST_CLIP = 100
-_SECONDS_BETWEEN_WARNINGS = 10
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,8 @@ class Pipeline(SpanExporter):
         self._changed = threading.Condition()
         self._hurrying: threading.Thread | None = None
         self._queued = self._settled = self._characters = 0
-        self._dropped = self._dropped_at_flush = self._dropped_at_warning = 0
-        self._delivered_at = self._warned_at = -math.inf
+        self._losses = Losses()
+        self._delivered_at = -math.inf
         self._stalled = False
 
     def add(self, span: Span) -> None:
@@ -73,7 +73,7 @@ class Pipeline(SpanExporter):
                 self._characters += characters
                 self._processor.on_end(cast(ReadableSpan, span))  # it only queues them; `export` converts
         if not fits:
-            self._drop(1, "the queue is full")
+            self._losses.add([span], "the queue is full")
 
     def flush(self, *, patience: float, deadline: float = math.inf) -> bool:
         """Wait for what is queued now, until `deadline` or until nothing was delivered for `patience` seconds."""
@@ -87,18 +87,14 @@ class Pipeline(SpanExporter):
                     self._stalled = True
                     return False
                 self._changed.wait(min(left, threading.TIMEOUT_MAX))
-            complete = self._dropped == self._dropped_at_flush
-            self._dropped_at_flush = self._dropped
-            return complete
+        return not self._losses.since_last_asked()
 
     def close(self) -> None:
         """The last flush, as the process ends. It does not wait again for a service that has just failed one."""
-        self.flush(patience=0.5 if self._stalled else 4)
-        self._warned_at = -math.inf
+        self.flush(patience=0.5 if self._stalled else 5)
         if unsent := self._queued - self._settled:
-            self._drop(unsent, f"{self._destination.name} had not taken them when the process ended")
-        elif self._dropped > self._dropped_at_warning:
-            logger.warning("dueprocess: dropped %d spans in all.", self._dropped)
+            self._losses.count(unsent, f"{self._destination.name} had not taken them when the process ended")
+        self._losses.warn()
 
     def _hurry(self) -> None:
         """Export now, not at the next tick. The processor's own flush has no time limit, hence the thread."""
@@ -111,7 +107,7 @@ class Pipeline(SpanExporter):
         """Called by the processor with one batch at a time, in the order that the spans ended."""
         spans = cast(Sequence[Span], batch)
         try:
-            for request in self._requests(spans):
+            for request in self._requests([*self._losses.notices(), *spans]):
                 self._send(request)
         finally:
             characters = sum(map(size, spans))
@@ -121,21 +117,21 @@ class Pipeline(SpanExporter):
                 self._changed.notify_all()
         return SpanExportResult.SUCCESS
 
-    def _requests(self, spans: Sequence[Span]) -> Iterator[list[ReadableSpan]]:
-        request: list[ReadableSpan] = []
+    def _requests(self, spans: Sequence[Span]) -> Iterator[dict[Span, ReadableSpan]]:
+        request: dict[Span, ReadableSpan] = {}
         room = full = min(self._destination.limit, _REQUEST_BYTES)
         for span in spans:
             prepared = None
             with Guard("prepare a span"):
                 prepared = self._prepare(span)
             if prepared is None:
-                self._drop(1, "it could not be encoded within the size limit")
+                self._losses.add([span], "one could not be encoded within the size limit")
                 continue
             readable, length = prepared
             if request and length > room:
                 yield request
-                request, room = [], full
-            request.append(readable)
+                request, room = {}, full
+            request[span] = readable
             room -= length
         if request:
             yield request
@@ -158,20 +154,12 @@ class Pipeline(SpanExporter):
             outgoing.clip(longest)
         return readable, length
 
-    def _send(self, spans: Sequence[ReadableSpan]) -> None:
+    def _send(self, request: dict[Span, ReadableSpan]) -> None:
         with Guard(f"send to {self._destination.name}"):
-            if self._destination.send(spans):
+            if self._destination.send(list(request.values())):
                 self._delivered_at, self._stalled = time.monotonic(), False
                 return
-        self._drop(len(spans), f"{self._destination.name} did not take them; check the endpoint and the key")
-
-    def _drop(self, count: int, reason: str) -> None:
-        with self._changed:
-            self._dropped += count
-            if time.monotonic() - self._warned_at < _SECONDS_BETWEEN_WARNINGS:
-                return
-            self._warned_at, self._dropped_at_warning = time.monotonic(), self._dropped
-        logger.warning("dueprocess: dropped %d spans (%d in all): %s.", count, self._dropped, reason)
+        self._losses.add(list(request), f"{self._destination.name} did not take them; check the endpoint and the key")
 
 
 def _resource(settings: Settings) -> Resource:

@@ -69,21 +69,20 @@ class Run:
             with run.watch(lambda: database.orders):
                 agent.act()
 
-        The state is copied, so `snapshot` may return the live object. If it raises, no change is recorded.
+        The state is copied, so `snapshot` may return the live object. If it raises, the run shows a gap.
         """
-        span = None
+        span, before, found = self._start("watch", {}), None, None
         with Guard("take a snapshot"):
             before = to_json(snapshot())
-            span = self._start("watch", {})
         try:
             yield
         finally:
-            if span is not None:
-                with Guard("take a snapshot"):
+            with Guard("take a snapshot"):
+                if before is not None:
                     after = to_json(snapshot())
                     found = [] if after == before else list(changes(json.loads(before), json.loads(after)))
-                    span.set_attribute(_attributes.STATE_CHANGES, to_json(found))
-                span.end()
+            span.set_attribute(_attributes.STATE_CHANGES, to_json(found))
+            span.end()
 
     def finish(self, success: bool | None = None) -> None:
         """Say that the run is over, and whether its task succeeded if that is known.

@@ -57,11 +57,14 @@ class Span(trace.Span):
         """What the enclosing `run(...)` puts on each of its spans. Empty outside one."""
         self.library = library
         self.parent = parent
-        self.root: Span = parent.root if parent else self
+        self._root: Span | None = parent and parent.root
         self.conversation: str | None = (parent and parent.conversation) or attributes.get(CONVERSATION)
         """The outermost id that a framework gave, so that a sub-agent stays in its caller's run."""
         self.inferred: str | None = None
         """On a root: the conversation that its trace was found to continue."""
+        self.stand_in = False
+        """True on a model span that is wanted only if no model client records the call beneath it."""
+        self.superseded = False
         self.order = next(_counter)
         self.caller = 0 if run else _caller()
         self.events: list[Event] = []
@@ -71,6 +74,10 @@ class Span(trace.Span):
         self.host: SpanContext = trace.get_current_span().get_span_context()
         trace_id = parent.context.trace_id if parent else trace_id or _new_id(16)
         self.context: SpanContext = SpanContext(trace_id, _new_id(8), is_remote=False, trace_flags=_SAMPLED)
+
+    @property
+    def root(self) -> "Span":
+        return self._root or self
 
     @property
     def is_model_call(self) -> bool:
@@ -133,6 +140,8 @@ class Span(trace.Span):
         if self.end_time is not None:
             return
         self.end_time = end_time or time.time_ns()
+        if self.superseded:
+            self.attributes, self.events, self.status = {}, [], Status()
         if Span.outlet is None:
             warn_once("nothing is recorded until dueprocess.instrument() is called.")
             return

@@ -41,7 +41,7 @@ def json_object(value: Any) -> dict[str, Any]:
 
 
 def _said(role: object, texts: list[Any]) -> Iterator[Turn]:
-    text = "".join("".join(map(str, texts)).split())
+    text = "".join("".join(dict.fromkeys(map(str, texts))).split())  # a text may be given both whole and as a part
     if text and (role == "user" or role in _AGENT_ROLES):
         yield Turn("user" if role == "user" else "assistant", text)
 

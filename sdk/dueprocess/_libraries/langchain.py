@@ -12,6 +12,7 @@ from openinference.instrumentation.langchain._tracer import OpenInferenceTracer
 from dueprocess import _scope
 from dueprocess._libraries.tracer import Tracer, announced
 from dueprocess._span import Span
+from dueprocess._values import to_json
 
 _THREAD_KEYS = ("session_id", "conversation_id", "thread_id")
 
@@ -30,6 +31,8 @@ class _Handler(OpenInferenceTracer):
         span.conversation = span.conversation or thread
         if run.run_type == "tool":
             span.attributes |= {"openinference.span.kind": "TOOL", "tool.name": run.name}
+            span.set_attribute("gen_ai.tool.call.id", run.extra.get("tool_call_id"))
+            span.set_attribute("gen_ai.tool.call.arguments", to_json(run.inputs))  # it drops a lone argument's name
         elif run.run_type in ("llm", "chat_model"):
             waiting = (slot for slot in announced.get() if slot and slot[0].is_recording())
             announced.set(([span], *waiting))
@@ -51,5 +54,5 @@ def switch_on() -> None:
     # A handler of our own, where the instrumentor would stand aside for the host's.
     tracer: Any = OITracer(Tracer("openinference.instrumentation.langchain"), TraceConfig())
     handler = _Handler(tracer, separate_trace_from_runtime_context=False)
-    register_configure_hook(ContextVar("dueprocess.langchain", default=handler), inheritable=True)  # noqa: B039
+    register_configure_hook(ContextVar("dueprocess.langchain", default=handler), inheritable=True)
     _scope.locators.append(handler.current_span)

@@ -28,6 +28,8 @@ class _Processor(OpenInferenceTracingProcessor):
     def on_span_start(self, span: agents.Span[Any]) -> None:
         self._contexts[span.span_id] = context = contextvars.copy_context()
         context.run(super().on_span_start, span)
+        if isinstance(ours := self._otel_spans.get(span.span_id), Span):
+            ours.stand_in = True  # the client's span also has the instructions, and a streamed chat's answer
 
     def on_span_end(self, span: agents.Span[Any]) -> None:
         if (context := self._contexts.pop(span.span_id, None)) is not None:

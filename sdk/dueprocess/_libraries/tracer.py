@@ -65,9 +65,10 @@ class Provider(trace.TracerProvider):
         return Tracer(instrumenting_module_name, self._wanted)
 
 
-def framework_is_recording() -> bool:
-    """Whether the request that a client is about to send already has a framework's model span."""
+def client_should_record() -> bool:
+    """Settle who records the request that a client is about to send: the client, or a framework above it."""
     here = _scope.current()
     if here and here.is_recording() and here.is_model_call:
-        return True
-    return any(slot and slot.pop().is_recording() for slot in announced.get())
+        here.superseded = here.stand_in
+        return here.stand_in
+    return not any(slot and slot.pop().is_recording() for slot in announced.get())

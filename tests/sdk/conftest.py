@@ -1,0 +1,41 @@
+import pytest
+
+import dueprocess
+from dueprocess import _libraries, _setup
+from dueprocess._log import warn_once
+from dueprocess._span import Span
+from tests.sdk.servers import Model, Sink
+
+
+@pytest.fixture
+def sink():
+    with Sink() as sink:
+        yield sink
+
+
+@pytest.fixture(scope="module")
+def model():
+    with Model() as model:
+        yield model
+
+
+@pytest.fixture
+def fresh(monkeypatch):
+    """The SDK as in a new process. Model libraries are left alone here: subprocesses test those."""
+    monkeypatch.setattr(_setup, "_pipelines", [])
+    monkeypatch.setattr(Span, "outlet", None)
+    monkeypatch.setattr(_libraries, "watch_imports", lambda: None)
+    monkeypatch.delenv("DUEPROCESS_KEY", raising=False)
+    warn_once.cache_clear()
+
+
+@pytest.fixture
+def recorded(fresh, sink):
+    """Switches recording on. Calling it gives the runs so far, as the collector assembles them."""
+    dueprocess.instrument(agent="support", endpoint=sink.url)
+
+    def recorded():
+        assert dueprocess.flush(timeout=120)
+        return sink.runs()
+
+    return recorded
