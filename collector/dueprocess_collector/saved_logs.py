@@ -91,7 +91,7 @@ def read_parcels(
     tally = tally or Tally()
     reader = Reader(on_error, lambda name: tally.note(_SKIPPED, name), tally.add_bytes)
     with closing(Ledger()) as ledger:
-        packer = _Packer(Observer(redact), ledger, tally, on_error)
+        packer = _Packer(redact, ledger, tally, on_error)
         for record, read in reader.read(paths):
             try:
                 yield from packer.saved_run(record, read) if isinstance(read, Run) else packer.recorded(record, read)
@@ -105,7 +105,7 @@ def read_parcels(
 
 @dataclass
 class _Packer:
-    observer: Observer
+    redact: Callable[[str], str] | None
     ledger: Ledger
     tally: Tally
     on_error: Callable[[str], None]
@@ -138,9 +138,10 @@ class _Packer:
     def _pack(self, signal: Signal, request: Request, place: str) -> tuple[list[bytes], list[Observation]]:
         """Split a request as a receiver does, and observe the pieces as a writer does."""
         pieces = split(decode(signal, request.SerializeToString()))
+        observer = Observer(self.redact)  # a new one, lest its cache fill with every run of a long file
         observations = []
         for piece in pieces:
-            observed = self.observer.observe(decode(signal, piece).request, time.time_ns() // 1_000_000)
+            observed = observer.observe(decode(signal, piece).request, time.time_ns() // 1_000_000)
             observations += observed.observations
             for _, cause in observed.failures:
                 self.on_error(f"{place}: cannot be read: {cause}")

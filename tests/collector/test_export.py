@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from dueprocess_collector.assembly import assemble
 from dueprocess_collector.dialects import saved
 from dueprocess_collector.export import to_otlp
 from dueprocess_collector.observe import Observer
@@ -91,4 +92,5 @@ def test_a_malformed_saved_span_is_set_aside(number, key, value):
     request = to_otlp([WHOLE])
     attribute(spans_of(request)[number], key).string_value = value
     observed = Observer().observe(request, 1)
-    assert (len(observed.observations), len(observed.failures)) == (1, 1)
+    assert len(observed.failures) == 1
+    assert not assemble(WHOLE.id, observed.observations).final
