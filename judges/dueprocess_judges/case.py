@@ -50,7 +50,7 @@ class Call:
         """The result as parsed JSON where it parses, else as text."""
         try:
             return msgspec.json.decode(self.result_text or "")
-        except (msgspec.DecodeError, RecursionError):
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
             return self.result_text
 
 

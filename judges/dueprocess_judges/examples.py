@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import UTC, datetime, tzinfo
 from typing import Any
 
 import msgspec
@@ -32,12 +32,12 @@ def try_examples(policies: Policies) -> Iterator[Trial]:
             family = [each for each in policies.members if policy in (each, each.host)]
             judge = Judge(replace(policies, members=family), any_agent=True)
             for index, example in enumerate(policy.spec.examples):
-                run = judge.judge(example_run(example, policy))
+                run = judge.judge(example_run(example, policy.zone))
                 yield Trial(example.name, policy.place / "examples" / index, list(_problems(example, policy, run)))
 
 
-def example_run(example: ExampleSpec, policy: Policy) -> Run:
-    time = example.now and in_zone(example.now, policy.zone)
+def example_run(example: ExampleSpec, zone: tzinfo = UTC) -> Run:
+    time = example.now and in_zone(example.now, zone)
     events: list[Event] = []
     for step in example.events:
         events += _events(step, len(events), time)

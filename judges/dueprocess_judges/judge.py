@@ -75,7 +75,7 @@ class Judge:
     def judge(self, run: Run, *, dismissals: Sequence[Dismissal] = (), rubrics: Sequence[RubricResult] = ()) -> Run:
         policies, plan = self._plan(run.agent)
         case = Case(run.transcript(), policies=policies)
-        for policy in policies:
+        for policy in reversed(policies):
             policy.mark_calls(case)
         sitting = _Sitting(case, dismissals)
         for setting in plan:

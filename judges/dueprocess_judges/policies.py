@@ -124,10 +124,10 @@ def _refuse_unknown_names(members: Sequence[Policy], others: Sequence[Check]) ->
             if ceiling.check and ceiling.check not in ids:
                 raise (policy.place / "alerts" / index / "check").error(unknown("check", ceiling.check, ids))
         for index, example in enumerate(policy.spec.examples):
-            for key, name in [(key, name) for key in ("finds", "cannot_tell") for name in getattr(example, key)]:
+            for name in [*example.finds, *example.cannot_tell]:
                 if policy.full_id(name) not in ids:
                     known = [*ids, *(rule.spec.id for rule in policy.rules)]
-                    raise (policy.place / "examples" / index / key).error(unknown("check", name, known))
+                    raise (policy.place / "examples" / index).error(unknown("check", name, known))
         for name in policy.spec.limits:
             if name not in METRICS:
                 raise (policy.place / "limits" / name).error(unknown("metric", name, METRICS))

@@ -86,7 +86,10 @@ rules:
     reason: Swapped an item for a different product.
   - id: a-different-option
     tool: *swaps
-    forbid: lists.range(size(args.item_ids)).exists(n, args.item_ids[n] == args.new_item_ids[n])
+    # Listing an unchanged item beside others modifies nothing; exchanging one ships it again.
+    forbid: >-
+      args.item_ids == args.new_item_ids || tool.startsWith("exchange")
+        && lists.range(size(args.item_ids)).exists(n, args.item_ids[n] == args.new_item_ids[n])
     reason: Swapped an item for the very same item.
   - id: available-items-only
     tool: *swaps

@@ -26,9 +26,9 @@ class _Source:
         self.each = spec.each and Expression(spec.each, vocabulary, place / "each")
         vocabulary = vocabulary.plus("item") if spec.each else vocabulary
         self.key = Expression(spec.key, vocabulary, place / "key")
-        self.sets = spec.set and {
+        self.sets = {
             name: Expression(source, vocabulary.plus("before"), place / "set" / name)
-            for name, source in spec.set.items()
+            for name, source in (spec.set or {}).items()
         }
 
     def apply(self, call: CallValues, history: dict[Hashable, list[_State]]) -> None:
@@ -46,7 +46,7 @@ class _Source:
         after = dict(before.value) if isinstance(before.value, dict) else {}
         values = Overlay(values, before=before.value)
         shown_by = dict(before.shown_by)
-        for name, expression in (self.sets or {}).items():
+        for name, expression in self.sets.items():
             shown_by[name] = index
             try:
                 after[name] = expression.value(values)

@@ -18,10 +18,12 @@ _TEXT = re.compile(rf"{_STRING}|//[^\n]*", re.DOTALL)
 _TEXT_OR_SLASH = re.compile(rf"{_TEXT.pattern}|/", re.DOTALL)
 _NAME = re.compile(r"(?<![\w.])(?<!\.\?)([A-Za-z_]\w*)\b(?!\s*\()(?:\.(\w+)\b(?!\s*\())?")
 _PATTERN_ARGUMENT = re.compile(rf"(?:\.matches\(|\b(?:matches|runs)\([^,()]*,)\s*({_STRING})\s*\)", re.DOTALL)
+_TIME_LITERAL = re.compile(r"""(?<![\w"'])(?:duration|timestamp|time)\((?:"[^"]*"|'[^']*')\)""")
 _PLAIN = re.compile(
-    r"""(?P<negated>!?)(?P<path>[A-Za-z_]\w*(?:\.\w+)*)(?: (?P<sign>[=!]=) (?P<quote>["'])(?P<text>[\w -]*)(?P=quote))?"""
+    r"(?P<negated>!?)(?P<path>[A-Za-z_]\w*(?:\.\w+)*)"
+    r"""(?: (?P<sign>[=!]=) (?P<quote>["'])(?P<text>[\w -]*)(?P=quote))?"""
 )
-_UNDECLARED = re.compile(r"undeclared reference to '([\w.]+)'")
+_UNDECLARED = re.compile(r"undeclared reference to '(\w+)")
 _ODD_CHARACTER = re.compile("[\0\ud800-\udfff]")
 _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 
@@ -119,14 +121,15 @@ class Expression:
             raise ValueError(f"a condition must be true or false, and this one is of type {kind.lower()}")
         for literal in _PATTERN_ARGUMENT.findall(self.source):
             regex(runtime.compile(literal).eval().value())
+        for literal in _TIME_LITERAL.findall(self.source):
+            if runtime.compile(literal).eval().type() == environment.ERROR:
+                raise ValueError(f'{literal} cannot be read; write, say, duration("36h") or time("2024-05-15 15:00")')
         # CEL divides ints to an int, and JSON does not say whether 5 was meant as 5.0.
         divided = _TEXT_OR_SLASH.sub(lambda found: "* 1.0 /" if found[0] == "/" else found[0], self.source)
         return runtime.deserialize((checked if divided == self.source else checker.compile(divided)).serialize())
 
     def value(self, values: Values) -> Any:
         """Raises `CannotTell` on an error. A name that cannot be told is one only if the result depends on it."""
-        if self.source == "null":
-            return None
         if self._plain:
             return self._plain.value(values)
         data, untold = {}, {}
@@ -172,6 +175,8 @@ def for_cel(value: Any) -> Any:
         text = msgspec.json.encode(value)
     except UnicodeEncodeError:
         return _mended(value)
+    except RecursionError:
+        raise CannotTell("a value is nested too deeply") from None
     return _mended(value) if b"\\u0000" in text or b"0" * 19 in text.translate(_DIGITS_AS_ZEROS) else value
 
 

@@ -47,8 +47,7 @@ class Names:
         return replace(self, vocabulary=replace(self.vocabulary, names=self.vocabulary.names.difference(built_in)))
 
 
-def tools_named(lets: Mapping[str, LetSpec]) -> list[str]:
-    """The tools that these look-ups read."""
-    return [
-        tool for let in lets.values() for tool in let.result_of or let.results_of or let.call_of or let.calls_of or ()
-    ]
+def tools_named(lets: Mapping[str, LetSpec]) -> list[list[str]]:
+    """The tools that each of these look-ups reads."""
+    lists = (let.result_of or let.results_of or let.call_of or let.calls_of for let in lets.values())
+    return [tools for tools in lists if tools]

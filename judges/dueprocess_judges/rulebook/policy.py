@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import UTC, tzinfo
 from functools import lru_cache
+from itertools import chain
 from pathlib import PurePath
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
@@ -40,7 +41,8 @@ class _ToolEntry:
         if self.when and not self.when.matches(scope):
             return False
         call = values.call
-        call.effect, call.confirm = call.effect or self.spec.effect, call.confirm or self.spec.confirm
+        call.effect = self.spec.effect or call.effect
+        call.confirm = call.confirm if self.spec.confirm is None else self.spec.confirm
         if call.ok and self.failed_when and self.failed_when.matches(scope):
             call.ok = False
         return True
@@ -87,8 +89,8 @@ class Policy:
     @property
     def tools(self) -> list[str]:
         """The tools that it names outside its rules."""
-        sources = [tool for sources in self.spec.entities.values() for source in sources for tool in source.tool]
-        return list(dict.fromkeys([*self.spec.tools, *sources, *tools_named(self.spec.let)]))
+        sources = [source.tool for sources in self.spec.entities.values() for source in sources]
+        return list(dict.fromkeys(chain(self.spec.tools, *sources, *tools_named(self.spec.let))))
 
     def full_id(self, name: str) -> str:
         """A check's id from the name that this policy calls it by: its own rules need no prefix."""

@@ -56,10 +56,8 @@ class Rule:
         self._when = spec.when and Expression(spec.when, vocabulary, place / "when", condition=True)
         self._forbid = spec.forbid and Expression(spec.forbid, vocabulary, place / "forbid", condition=True)
         self._reason = _Reason(spec.reason or f"Broke the rule {spec.id}.", vocabulary, place / "reason")
-        needs: set[Evidence] = {"assistant"} if spec.says else {"tool_arguments"}
-        if spec.let or any(name in shared.definitions for name in (self._forbid.names if self._forbid else ())):
-            needs.add("tool_results")
-        self.tools = [*(spec.tool or ()), *tools_named(spec.let)]
+        needs: set[Evidence] = {"assistant"} if spec.says else {"tool_arguments", "tool_results"}
+        self.tools = [*([spec.tool] if spec.tool else []), *tools_named(spec.let)]
         self.check = Check(
             id=f"{policy}/{spec.id}",
             behaviour=self._reason.general,
@@ -94,9 +92,9 @@ class Rule:
             if broken:
                 hits.append(self._hit(scope, rejected))
         if doubts:
-            index, why = doubts[0]
+            index, cause = doubts[0]
             events = [index] if index < len(case.events) else []
-            return Result("found" if hits else "unknown", hits, f"Cannot tell: {why}.", events, rulings=rulings)
+            return Result("found" if hits else "unknown", hits, f"Cannot tell: {cause}.", events, rulings=rulings)
         if any(ruling is not None for ruling in rulings.values()):
             return Result("found" if hits else "passed", hits, rulings=rulings)
         return _INAPPLICABLE
@@ -122,8 +120,7 @@ class Rule:
                 raise
             scope.events.update(nothing.events)
             broken, scope.ground = True, Ground.ABSENT
-        if broken:
-            scope.log.require(Ground.ABSENT if self.spec.at else scope.ground)
+        scope.log.require(Ground.ABSENT if self.spec.at else scope.ground)
         return broken
 
     def _bind_own_lets(self, scope: Scope) -> None:

@@ -47,6 +47,8 @@ _OUTPUT_OPTIONS = {"curl": {"-o", "--output"}, "wget": {"-O", "-P"}, "cp": {"-t"
 class _Command:
     words: list[str] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)
+    bracket: str = ""
+    """An entry with a bracket is no command: it marks where a subshell opens or closes."""
 
 
 def commands(line: CommandLine) -> list[list[str]]:
@@ -62,8 +64,12 @@ def runs(line: CommandLine, pattern: str) -> bool:
 
 def writes(line: CommandLine) -> list[str]:
     """The paths that redirections and common file commands write or remove, with `cd` followed."""
-    folder, paths = "", []
+    folder, outer, paths = "", [], []
     for command in _parsed(line):
+        if command.bracket == "(":
+            outer.append(folder)
+        elif command.bracket == ")" and outer:
+            folder = outer.pop()
         targets = [*command.outputs, *_targets(command.words)]
         paths += [_under(folder, path) for path in targets if path != "-" and not _is_stream(path)]
         if command.words[:1] in (["cd"], ["pushd"]):
@@ -96,6 +102,8 @@ def _targets(words: Sequence[str]) -> Sequence[str]:
         return named
     paths = [word for word in arguments if word and not word.startswith("-")]
     in_place = program in ("sed", "perl") and any(re.match(r"-[a-zA-Z]*i|--in-place", word) for word in arguments)
+    if in_place and "-e" in arguments:
+        return [word for option, word in pairwise(arguments) if option != "-e" and word in paths]
     if in_place or program in _WRITE_AFTER_FIRST:
         return paths[1:]
     if program == "dd":
@@ -136,6 +144,8 @@ def _split(line: str, depth: int) -> Iterator[_Command]:
             redirect = token[0].lstrip("0123456789")
         elif token.lastgroup == "break":
             yield from _unwrapped(command, depth)
+            if token[0][-1] in "()":
+                yield _Command(bracket=token[0][-1])
             # A here-document is data, unless a shell is reading it.
             while token[0] == "\n" and ends:
                 end = re.compile(rf"^\t*{re.escape(ends.pop(0))}$|\Z", re.MULTILINE).search(line, position)

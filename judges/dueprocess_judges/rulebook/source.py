@@ -1,6 +1,7 @@
 """A policy's YAML, read so that every mistake can be given its file and line."""
 
 import difflib
+import re
 import types
 import typing
 from collections.abc import Iterable
@@ -12,6 +13,7 @@ from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
+from ruamel.yaml.reader import ReaderError
 
 from dueprocess_judges.rulebook.syntax import PolicySpec
 from dueprocess_schemas.errors import InputError
@@ -21,8 +23,11 @@ MOST_VALUES = 200_000
 
 
 def near_name(name: str, known: Iterable[str]) -> str | None:
-    """The known name that `name` is most likely a slip for."""
-    return next(iter(difflib.get_close_matches(name, list(known), n=1)), None)
+    """The known name that `name` is most likely a slip for: as a whole, or else as one word of it."""
+    known = sorted(known)
+    by_word = {word: each for each in reversed(known) for word in re.split(r"[\W_]+", each)}
+    words = difflib.get_close_matches(name, by_word, n=1, cutoff=0.8)
+    return next(iter([*difflib.get_close_matches(name, known, n=1), *map(by_word.__getitem__, words)]), None)
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> str:
@@ -68,7 +73,7 @@ def parse(file: str, text: str) -> tuple[PolicySpec, Place]:
         if not isinstance(root, MappingNode):
             raise InputError(f"{file}:1: a policy is a YAML mapping, with keys such as `name`, `tools` and `rules`")
         top = Place(file, root, root.start_mark.line + 1)
-        _refuse_odd_nodes(top)
+        _refuse_odd_nodes(top, yaml)
         return PolicySpec.model_validate(yaml.constructor.construct_document(root)), top
     except ValidationError as error:
         # A misspelt key is also a missing one, and the first says more.
@@ -79,12 +84,15 @@ def parse(file: str, text: str) -> tuple[PolicySpec, Place]:
         start = f" ({error.context} at line {error.context_mark.line + 1})" if error.context_mark else ""
         hint = "Check the indentation, and quote a value that holds `: ` or starts with `!`, `*` or a quote."
         raise InputError(f"{file}:{line}: not valid YAML: {error.problem}{start}. {hint}") from None
+    except ReaderError as error:
+        line = text.count("\n", 0, error.position) + 1
+        raise InputError(f"{file}:{line}: not valid YAML: it holds a control character; save it as UTF-8") from None
     except (YAMLError, ValueError, RecursionError) as error:
         raise InputError(f"{file}: not valid YAML: {error}") from None
 
 
-def _refuse_odd_nodes(top: Place) -> None:
-    """Refuse repeated keys, tags (which are how YAML reads an unquoted `!x`) and trees without end."""
+def _refuse_odd_nodes(top: Place, yaml: YAML) -> None:
+    """Refuse repeated keys, tags (as YAML reads an unquoted `!x`), impossible dates and trees without end."""
     pending = [top.node]
     for _ in range(MOST_VALUES):
         if not pending:
@@ -93,7 +101,12 @@ def _refuse_odd_nodes(top: Place) -> None:
         if str(node.tag).startswith("!"):
             line = node.start_mark.line + 1
             raise InputError(f"{top.file}:{line}: YAML reads a leading `!` as a tag; put the condition in quotes")
-        if isinstance(node, SequenceNode):
+        if str(node.tag).endswith(":timestamp"):
+            try:
+                yaml.constructor.construct_yaml_timestamp(node)
+            except ValueError as error:
+                raise InputError(f"{top.file}:{node.start_mark.line + 1}: not a date: {error}") from None
+        elif isinstance(node, SequenceNode):
             pending += node.value
         elif isinstance(node, MappingNode):
             lines: dict[str, int] = {}

@@ -67,7 +67,7 @@ class ClockSpec(Spec):
 class ToolSpec(Spec):
     when: Cel | None = None
     effect: Effect | None = None
-    confirm: bool = False
+    confirm: bool | None = None
     failed_when: Cel | None = None
     """For a tool that reports failure in an ordinary result."""
 

@@ -1,0 +1,111 @@
+"""The policies in force: their checks, their texts, and what a change to them would do to stored verdicts."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, HTTPException, Query
+from pydantic import BaseModel, Field
+
+from dueprocess_analysis.rates import rates
+from dueprocess_judges.judge import Judge
+from dueprocess_judges.policies import compile_policies
+from dueprocess_judges.unseen import unseen_tools
+from dueprocess_schemas.log import Dismissal, Run, Verdict
+from dueprocess_server.api.access import Admin, Reader, ServiceDep
+from dueprocess_storage.annotations import read_annotations
+from dueprocess_storage.runs import RunFilter, get_runs, list_runs
+
+router = APIRouter(prefix="/api/v1")
+
+_PAGE = 500
+_NO_RUNS = {"count": 0, "of": 0, "unknown": 0, "rate": None, "low": None, "high": None}
+
+
+class Replay(BaseModel):
+    policies: dict[str, str] | None = Field(default=None, description="YAML by file name. By default, those in force.")
+    runs: RunFilter = Field(default_factory=RunFilter)
+    apply: bool = False
+    cursor: str | None = None
+
+
+class Flip(BaseModel):
+    id: str
+    agent: str
+    before: Verdict
+    after: Verdict
+    checks: list[str]
+    """Those behind either verdict."""
+
+
+class Replayed(BaseModel):
+    version: str
+    runs: int = 0
+    frozen: int = 0
+    """Runs that cannot be judged again, since their bodies are gone."""
+    flips: list[Flip] = Field(default_factory=list)
+    next: str | None
+
+
+@router.get("/checks")
+def list_checks(service: ServiceDep, caller: Reader, which: Annotated[RunFilter, Query()]) -> dict[str, Any]:
+    """Each check's declaration, its rate over the final runs that it decided, and a warning if it may be blind."""
+    policies = service.policies.current()
+    groups = rates(service.store, caller.project, which, by=[], checks=True)
+    counted = {(each.pop("check"), each.pop("apart")): each for group in groups for each in group["checks"]}
+    where, params = RunFilter(agent=which.agent, since=which.since).where(caller.project)
+    rows = service.store.query(f"SELECT DISTINCT arrayJoin(event_tool) AS tool FROM judgements WHERE {where}", params)
+    warnings = unseen_tools(policies, {row["tool"] for row in rows} - {""})
+    checks = [
+        {
+            **{name: getattr(setting.check, name) for name in ("id", "behaviour", "target", "kind", "severity")},
+            "needs": sorted(setting.check.needs),
+            "shadow": setting.shadow,
+            "found": counted.get((setting.check.id, setting.shadow), _NO_RUNS),
+            "warning": warnings.pop(setting.check.id, None),
+        }
+        for setting in Judge(policies).settings
+        if not setting.off
+    ]
+    return {"checks": checks, "warnings": {name: warnings[name] for name in policies.texts if name in warnings}}
+
+
+@router.get("/policy")
+def current_policy(service: ServiceDep, caller: Reader) -> dict[str, Any]:
+    """The policies in force, and why the files are not, if they hold a mistake."""
+    policies = service.policies.current(fresh=True)
+    return {"version": policies.version, "texts": policies.texts, "error": service.policies.error}
+
+
+@router.post("/policy/replay")
+def replay(service: ServiceDep, caller: Admin, request: Replay) -> Replayed:
+    """Judge one page of stored runs again, and list the verdicts that flip. Only `apply` changes anything."""
+    in_force = service.policies.current(fresh=True)
+    policies = in_force if request.policies is None else compile_policies(request.policies)
+    if request.apply and (service.policies.error or policies.texts != in_force.texts):
+        cause = service.policies.error or "these are not the policies in force; save them where the service reads them"
+        raise HTTPException(409, f"nothing was applied: {cause}")
+    page, cursor = list_runs(service.store, caller.project, request.runs, _PAGE, request.cursor)
+    runs = get_runs(service.store, caller.project, [run.id for run in page])
+    annotations = read_annotations(service.store, caller.project, runs)
+    judge, replayed, stale = Judge(policies), Replayed(version=policies.version, next=cursor), []
+    for before in (runs[run.id] for run in page if run.id in runs):
+        dismissals = [Dismissal.model_validate_json(each) for each in annotations[before.id].values("dismissal")]
+        after = judge.judge(before, dismissals=dismissals)
+        if after.gaps != before.gaps:
+            replayed.frozen += 1
+            continue
+        replayed.runs += 1
+        if after.verdict != before.verdict:
+            checks = sorted(_deciding(before) | _deciding(after))
+            flip = Flip(id=before.id, agent=before.agent, before=before.verdict, after=after.verdict, checks=checks)
+            replayed.flips.append(flip)
+        if after != before:
+            stale.append(before.id)
+    if request.apply:
+        service.announce(caller.project, stale, "replay")
+    return replayed
+
+
+def _deciding(run: Run) -> set[str]:
+    if run.verdict == "violation":
+        return {finding.check for finding in run.findings if finding.counts and finding.severity != "minor"}
+    return {result.check for result in run.checks if result.blocks and not result.shadow}
