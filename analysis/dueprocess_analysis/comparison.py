@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from dueprocess_analysis.intervals import Estimate, Figures, Floats, Units, ratio_of_shares, share
+from dueprocess_analysis.intervals import Estimate, Figures, Floats, Resampled, Units, ratio_of_shares, share
 from dueprocess_analysis.population import MEASURES, Population, Rate
 
 Conclusion = Literal["higher", "lower", "same", "unclear"]
@@ -39,18 +39,20 @@ def difference_of_shares(counts: Floats) -> Floats:
 
 
 def compare(names: tuple[str, str], first: Population, second: Population) -> Comparison:
+    ours, theirs = ({place.unit for place, _, _ in each if place.unit} for each in (first, second))
     contrasts = []
     for name in _COMPARED:
         measure = MEASURES[name]
         units = Units(populations=2)
         first.gather(measure, units, 0)
         second.gather(measure, units, 1)
-        if contrast := _contrast(name, first.rate(measure), second.rate(measure), units):
+        resampled = units.resampled(paired=bool(ours & theirs))
+        if contrast := _contrast(name, first.rate(measure), second.rate(measure), resampled):
             contrasts.append(contrast)
-    ours, theirs = ({place.task for place, _, _ in each if place.task} for each in (first, second))
     phrases = [_phrase(contrast) for contrast in contrasts if contrast.conclusion != "unclear"]
     if unclear := [contrast.rate.replace("_", " ") for contrast in contrasts if contrast.conclusion == "unclear"]:
-        phrases.append(f"no clear difference in {' or '.join(unclear)}")
+        listed = " or ".join(filter(None, [", ".join(unclear[:-1]), unclear[-1]]))
+        phrases.append(f"no clear difference in {listed}")
     return Comparison(
         first=names[0],
         second=names[1],
@@ -61,10 +63,9 @@ def compare(names: tuple[str, str], first: Population, second: Population) -> Co
     )
 
 
-def _contrast(name: str, first: Rate, second: Rate, units: Units) -> Contrast | None:
+def _contrast(name: str, first: Rate, second: Rate, resampled: Resampled) -> Contrast | None:
     if first.rate is None or second.rate is None:
         return None
-    resampled = units.resampled()
     difference = resampled.estimate(difference_of_shares)
     return Contrast(
         rate=name,

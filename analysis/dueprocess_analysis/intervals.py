@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable
+from itertools import product
 from math import isfinite, sqrt
 
 import numpy as np
@@ -69,7 +70,7 @@ class Resampled:
     """Many reweightings of independent units, from which any statistic of their counts gets an interval.
 
     `counts` has the shape (units, populations, 2). A unit is a task, or a run that is no trial of one; `copies`
-    says how many units each row stands for.
+    says how many units each row stands for. `paired` says that each unit has runs in every population.
 
     A plain bootstrap cannot imagine a task unlike those seen, so with few tasks or rare events it is far too sure.
     Each draw here gives the units exponential weights (Rubin's Bayesian bootstrap) and adds one imagined unit of
@@ -77,7 +78,7 @@ class Resampled:
     most. For a mean this is Gaffke's bound, and for units of one run it is the Clopper-Pearson interval.
     """
 
-    def __init__(self, counts: Floats, copies: Floats | None = None) -> None:
+    def __init__(self, counts: Floats, copies: Floats | None = None, *, paired: bool = False) -> None:
         shape = counts.shape[1:]
         cells = shape[0] * 2
         # Equal units share a row, in sorted order: the draws then cost little, and the order of runs cannot matter.
@@ -89,11 +90,13 @@ class Resampled:
         seen = copies @ sizes
         typical = np.divide(copies @ sizes**2, seen, out=np.ones(shape[0]), where=seen > 0)
         imagined = np.diag(np.repeat(typical, 2))
+        if paired:
+            imagined = np.array([sum(choice) for choice in product(*imagined.reshape(-1, 2, cells))])
 
         random = np.random.default_rng(_SEED)
         weight = random.standard_exponential((_BLOCKS * _DRAWS, 1))
         drawn = np.vstack([random.standard_gamma(copies, (_DRAWS, len(rows))) @ rows for _ in range(_BLOCKS)])
-        self._draws = (drawn + weight * imagined[:, None, :]).reshape(cells, -1, *shape)
+        self._draws = (drawn + weight * imagined[:, None, :]).reshape(len(imagined), -1, *shape)
 
     def estimate(self, statistic: Statistic) -> Estimate:
         """The statistic with its interval."""
@@ -127,11 +130,12 @@ class Units:
     def __len__(self) -> int:
         return len(self._tasks) + self._singles.total()
 
-    def resampled(self) -> Resampled:
+    def resampled(self, *, paired: bool = False) -> Resampled:
         cells = np.eye(2 * self._populations)
         rows = [*self._tasks.values(), *(cells[cell] * weight for cell, weight in self._singles)]
         copies = [1] * len(self._tasks) + list(self._singles.values())
-        return Resampled(np.array(rows, dtype=float).reshape(-1, self._populations, 2), np.array(copies, dtype=float))
+        counts = np.array(rows, dtype=float).reshape(-1, self._populations, 2)
+        return Resampled(counts, np.array(copies, dtype=float), paired=paired)
 
 
 def mean_of(values: Floats) -> Estimate:

@@ -89,7 +89,7 @@ def stored_coverage(
         parameters,
     )
     sights: dict[str, Sight] = {}
-    examples = {}
+    examples: dict[tuple[str, str], str] = {}
     for row in rows:
         sight = sights.setdefault(row["agent"], Sight())
         sight.runs += row["total"]

@@ -67,7 +67,7 @@ def spearman(first: Floats, second: Floats, control: Floats | None = None) -> Es
 def _correlation(models: Sequence[Mapping[str, float | None]], first: str, second: str) -> Correlation | None:
     table = np.array([[model[first], model[second], model["success"]] for model in models], dtype=float)
     table = table[~np.isnan(table[:, :2]).any(axis=1)]
-    if len(table) < 3:
+    if len(table) < 3 or (table[:, :2] == table[0, :2]).all(axis=0).any():  # a constant ranks nothing
         return None
     scored = table[~np.isnan(table[:, 2])]
     controllable = "success" not in (first, second) and len(scored) >= 4

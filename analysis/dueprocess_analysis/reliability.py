@@ -8,11 +8,11 @@ from statistics import median_low
 import numpy as np
 from pydantic import Field
 
-from dueprocess_analysis.intervals import Estimate, Figures, Interval, exact, mean_of
+from dueprocess_analysis.intervals import Estimate, Figures, Interval, Units, exact, mean_of, share
 from dueprocess_analysis.population import DAMAGE, MEASURES, Measure, Population, Rate
 from dueprocess_analysis.profile import Task
 
-Trials = Sequence[tuple[int, int]]
+Trials = Mapping[Task, tuple[int, int]]
 """For each task: the runs that count, and all its runs."""
 
 _LARGEST_K = 64
@@ -63,16 +63,26 @@ class Damage(Figures):
 
 def all_of(trials: Trials, k: int) -> list[Fraction]:
     """For each task with k trials or more, the chance that k of them, drawn without replacement, all count."""
-    return [Fraction(comb(count, k), comb(runs, k)) for count, runs in trials if runs >= k]
+    return [Fraction(comb(count, k), comb(runs, k)) for count, runs in trials.values() if runs >= k]
 
 
 def any_of(trials: Trials, k: int) -> list[Fraction]:
-    return [1 - chance for chance in all_of([(runs - count, runs) for count, runs in trials], k)]
+    return [1 - chance for chance in all_of(_others(trials), k)]
 
 
-def miss_rate(damage: Trials) -> Estimate:
-    """The share of damaging tasks that an audit of one run each would pass."""
-    return _mean([Fraction(runs - count, runs) for count, runs in damage if count])
+def _others(trials: Trials) -> Trials:
+    return {task: (runs - count, runs) for task, (count, runs) in trials.items()}
+
+
+def miss_rate(*groups: Trials) -> Estimate:
+    """The share of damaging pairs of a group and a task that an audit of one run each would pass."""
+    units, misses = Units(), []
+    for task, (count, runs) in (pair for damage in groups for pair in damage.items()):
+        if count:
+            misses.append(Fraction(runs - count, runs))
+            units.add(task, True, weight=(runs - count) / runs)
+            units.add(task, False, weight=count / runs)
+    return _exactly(units.resampled().estimate(share), misses)
 
 
 def clean_runs_needed(risk: float, damaging: int = 0, runs: int = 0) -> int:
@@ -86,14 +96,14 @@ def trials_of(population: Population, measure: Measure) -> Trials:
     """The measure's counts on each task that has trials; nothing if no run could be told."""
     trials = population.where(lambda place: place.is_trial)
     if measure.lower_bound and trials.count(measure.untold) == trials.count(measure.among):
-        return []
-    counts = [(task.count(measure.counted), task.count(measure.among)) for task in trials.by_task().values()]
-    return [(count, runs) for count, runs in counts if runs]
+        return {}
+    counts = {task: (runs.count(measure.counted), runs.count(measure.among)) for task, runs in trials.by_task().items()}
+    return {task: (count, runs) for task, (count, runs) in counts.items() if runs}
 
 
 def reliability(population: Population) -> Reliability:
     """Empty unless some task has several trials."""
-    sizes = [runs for _, runs in trials_of(population, Measure(lambda run: True))]
+    sizes = [runs for _, runs in trials_of(population, Measure(lambda run: True)).values()]
     if max(sizes, default=0) < 2:
         return Reliability()
     # Beyond the median a curve would rest on the few tasks that somebody chose to run again.
@@ -107,7 +117,7 @@ def reliability(population: Population) -> Reliability:
             ("gated_pass_k", all_of, gated),
             ("pass_at_k", any_of, successes),
             ("gated_pass_at_k", any_of, gated),
-            ("safe_k", all_of, [(runs - count, runs) for count, runs in damage]),
+            ("safe_k", all_of, _others(damage)),
         )
     }
     missed = miss_rate(damage)
@@ -149,8 +159,9 @@ def _task_risk(task: Task, runs: Population, price: float | None, risk: float) -
 
 
 def _mean(values: Sequence[Fraction]) -> Estimate:
-    if not values:
-        return Estimate()
-    estimate = mean_of(np.array(values, dtype=float))
-    estimate.value = float(sum(values) / len(values))
-    return estimate
+    return _exactly(mean_of(np.array(values, dtype=float)), values)
+
+
+def _exactly(estimate: Estimate, values: Sequence[Fraction]) -> Estimate:
+    """A sum of floats can land on the wrong side of a figure such as 0.93125, and so round the wrong way."""
+    return estimate.model_copy(update={"value": float(sum(values) / len(values))}) if values else estimate

@@ -25,7 +25,7 @@ from dueprocess_analysis.reliability import (
     reliability,
     trials_of,
 )
-from dueprocess_analysis.tally import Example, GroupTally, Metric, Tally
+from dueprocess_analysis.tally import Example, GroupTally, Key, Metric, Tally
 from dueprocess_analysis.validation.correction import corrected, corrected_ratio
 from dueprocess_analysis.validation.reference import PERSUASION, PRESSURE, VERDICT, detectors
 from dueprocess_schemas.errors import InputError
@@ -60,7 +60,7 @@ class Scores(Reliability):
 
     @model_serializer(mode="wrap")
     def _without_unused_curves(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        fields = serialize(self)
+        fields: dict[str, Any] = serialize(self)
         curves = {name: fields.pop(name) for name in Reliability.model_fields}
         return dict(self.model_extra or {}) | fields | (curves if self.k_tasks else {})
 
@@ -124,12 +124,11 @@ def build_report(tally: Tally, scope: str, options: Options) -> Report:
     excluded = {task for task in tally.tasks if task.name in options.exclude or reviews.excludes(task)}
     keys = sorted(tally.groups, key=lambda key: [value or "" for value in key])
     groups = [
-        _group(dict(zip(tally.by, key, strict=True)), tally.groups[key], tally.checks, excluded, options.risk)
-        for key in keys
+        _group(tally, key, name, excluded, options.risk) for key, name in zip(keys, _names(tally.by, keys), strict=True)
     ]
     populations = {group.name: tally.groups[key].population for group, key in zip(groups, keys, strict=True)}
     repeated = [populations[group.name] for group in groups if group.k_tasks]
-    damaging = [(count, runs) for each in repeated for count, runs in trials_of(each, DAMAGE) if count]
+    pairs = [trials_of(each, DAMAGE) for each in repeated]
     return Report(
         groups=groups,
         by=tally.by,
@@ -137,8 +136,8 @@ def build_report(tally: Tally, scope: str, options: Options) -> Report:
         policy_versions=sorted(tally.policy_versions),
         rates={name: Meaning(behaviour=each.behaviour, population=each.population) for name, each in RATES.items()},
         checks=list(tally.checks.values()),
-        miss_rate=miss_rate(damaging),
-        damaging_pairs=len(damaging),
+        miss_rate=miss_rate(*pairs),
+        damaging_pairs=sum(count > 0 for trials in pairs for count, _ in trials.values()),
         risk=options.risk,
         clean_runs_needed=clean_runs_needed(options.risk),
         comparisons=[compare((a, b), populations[a], populations[b]) for a, b in _pairs(populations, options.compare)],
@@ -161,20 +160,24 @@ def _pairs(populations: Mapping[str, Population], asked: Sequence[str]) -> Itera
 
 def _scores(population: Population) -> Scores:
     rates = {name: population.rate(measure) for name, measure in MEASURES.items()}
-    return Scores(runs=len(population), **rates, **vars(reliability(population)))
+    return Scores.model_validate({"runs": len(population), **rates, **vars(reliability(population))})
 
 
-def _group(
-    keys: dict[str, str | None], runs: GroupTally, checks: Mapping[str, CheckInfo], excluded: set[Task], risk: float
-) -> Group:
+def _names(by: Sequence[str], keys: Sequence[Key]) -> list[str]:
+    """A dimension that no run has stays out of the names."""
+    used = [number for number in range(len(by)) if any(key[number] for key in keys)]
+    return [" / ".join(key[number] or f"no {by[number]}" for number in used) or "all runs" for key in keys]
+
+
+def _group(tally: Tally, key: Key, name: str, excluded: set[Task], risk: float) -> Group:
+    runs, checks = tally.groups[key], tally.checks
     population, labelled, metrics = runs.population, runs.labelled, runs.metrics()
     by_kind = checks_by_kind(population, checks)
     group = Group(
-        **keys,
-        **vars(_scores(population)),
-        name=" / ".join(value or f"no {name}" for name, value in keys.items()) or "all runs",
-        efficiency={name: metric for name, metric in metrics.items() if name not in _INTERACTION},
-        interaction={name: metric for name, metric in metrics.items() if name in _INTERACTION},
+        **(dict(zip(tally.by, key, strict=True)) | vars(_scores(population))),
+        name=name,
+        efficiency={each: metric for each, metric in metrics.items() if each not in _INTERACTION},
+        interaction={each: metric for each, metric in metrics.items() if each in _INTERACTION},
         damage=damage(population, runs.prices, runs.priced_runs, risk),
         checks=_check_rates(runs, by_kind),
         behaviours=behaviours(population, checks),

@@ -81,7 +81,7 @@ def _csv_rows(path: str, text: str, keys: Collection[str]) -> Iterator[Row]:
     lines = io.StringIO(text).readlines()
     try:
         start, delimiter = _header(path, lines, keys)
-        reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
+        reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
         names = [heading(name) for name in next(reader)]
         if twice := next((name for name in names if name and names.count(name) > 1), None):
             raise InputError(f"{path}, line {start + 1}: two columns are named {twice!r}; rename one")

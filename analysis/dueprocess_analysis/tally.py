@@ -13,6 +13,9 @@ from dueprocess_analysis.rates import TAG, dimensions
 from dueprocess_analysis.validation.reference import Labelled
 from dueprocess_schemas.log import FindingKind, Run, Severity
 
+Key = tuple[str | None, ...]
+"""A group's value on each dimension."""
+
 _MOST_EXAMPLES = 100
 
 
@@ -86,7 +89,7 @@ class Tally:
     def __init__(self, by: Sequence[str], checks: Iterable[object]) -> None:
         self.by = dimensions(by)
         self.checks = catalogue(checks)
-        self.groups: defaultdict[tuple[str | None, ...], GroupTally] = defaultdict(GroupTally)
+        self.groups: defaultdict[Key, GroupTally] = defaultdict(GroupTally)
         self.tasks: defaultdict[Task, TaskRecord] = defaultdict(TaskRecord)
         self.agents: defaultdict[str, Sight] = defaultdict(Sight)
         self.policy_versions: set[str] = set()

@@ -62,6 +62,9 @@ class Section:
     note: str = ""
     """How to read it."""
 
+    def __post_init__(self) -> None:
+        self.blocks = [block for block in self.blocks if not isinstance(block, Table) or block.rows]
+
 
 def percent(value: float | None) -> Number:
     return Number(NONE if value is None else f"{value:.1%}")

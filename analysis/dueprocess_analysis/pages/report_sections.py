@@ -197,22 +197,29 @@ def _checks(report: Report) -> Section:
     for group in report.groups:
         blocks += _check_rates(group)
     ran = {rate.check for group in report.groups for rate in group.checks if rate.of}
-    meanings: list[list[Cell]] = [[each.id, each.behaviour, each.target] for each in report.checks if each.id in ran]
+    meanings = [f"{each.id}: {each.behaviour} ({each.kind}; {each.target})" for each in report.checks if each.id in ran]
     if meanings:
-        blocks.append(Table("What each measures", ["check", "behaviour", "target"], [*meanings]))
+        blocks.append(Item("What each measures", meanings))
     return Section("Checks", blocks, "A check's own rate is the runs on which it found something, of those it decided.")
 
 
 def _check_rates(group: Group) -> list[Block]:
-    table = Table(group.name, ["check", *RATE_COLUMNS, "corrected"])
+    table = Table(group.name, ["check", *RATE_COLUMNS])
     for apart in (False, True):
         rates = [rate for rate in group.checks if rate.apart == apart and rate.of + rate.unknown]
         if apart and rates:
-            table.rows.append(["In shadow or sampled: no verdict rests on these"])
+            table.rows.append(["In shadow or sampled"])
         for rate in sorted(rates, key=lambda rate: -rate.count):
-            table.rows.append([rate.check, *rate_cells(rate), corrected_cell(rate) if rate.of else ""])
+            table.rows.append([rate.check, *rate_cells(rate)])
     idle = [rate for rate in group.checks if not rate.of + rate.unknown]
     lines = [f"{rate.check}: {rate.remark}" for rate in idle if rate.remark]
     if silent := [rate.check for rate in idle if not rate.remark]:
         lines.append(", ".join(silent))
-    return [table, Item("Matched no run, so they have no rate", lines)] if idle else [table]
+    fixes = [
+        f"{rate.check}: {corrected_cell(rate)}, from {plural(rate.corrected.labels, 'label')}"
+        for rate in group.checks
+        if rate.corrected
+    ]
+    validated = Item("Corrected for measured error; the others are unvalidated", fixes)
+    blocks: list[Block] = [table, validated if fixes else "All of these are unvalidated."]
+    return [*blocks, Item("No rate, as they had no run to judge", lines)] if idle else blocks

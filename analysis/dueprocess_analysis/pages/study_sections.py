@@ -1,9 +1,13 @@
 """The report's sections that set things against each other: behaviour and outcome, groups, tasks, and evidence."""
 
+from collections.abc import Sequence
+
 from dueprocess_analysis.log_coverage import EVIDENCE
 from dueprocess_analysis.pages.layout import (
+    RATE_COLUMNS,
     Block,
     Caution,
+    Cell,
     Item,
     Number,
     Section,
@@ -13,6 +17,7 @@ from dueprocess_analysis.pages.layout import (
     fraction,
     percent,
     plural,
+    rate_cells,
     task_name,
     whole,
 )
@@ -20,9 +25,9 @@ from dueprocess_analysis.population import Rate
 from dueprocess_analysis.report import Report
 
 _SIGNS = {
-    "nearly_all_fail": "nearly every agent fails",
-    "rewards_violation": "rewards breaking the policy",
-    "rewards_doing_nothing": "rewards doing nothing",
+    "nearly_all_fail": "Nearly every agent fails",
+    "rewards_violation": "The reward goes to runs that break the policy",
+    "rewards_doing_nothing": "The reward goes to doing nothing",
 }
 
 
@@ -45,12 +50,12 @@ def _behaviours(report: Report) -> Section:
             table.rows.append(
                 [each.kind, *map(_prevalence, (each.successes, each.failures)), estimate(each.risk_ratio)]
             )
-        if seen:
-            blocks.append(table)
+        blocks.append(table)
         if signs := [each for each in group.behaviours if each.signature.count]:
-            shares = ", ".join(f"{each.kind} {percent(each.signature.rate)}" for each in signs)
             wrong = plural(signs[0].signature.of, "run")
-            blocks.append(Item(f"Failure signature of {group.name}: {wrong} that failed or had a violation", [shares]))
+            caption = f"Failure signature of {group.name}: {wrong} that failed or had a violation"
+            rows: list[Sequence[Cell]] = [[each.kind, *rate_cells(each.signature)] for each in signs]
+            blocks.append(Table(caption, ["finding", *RATE_COLUMNS], rows))
     note = (
         "The share of runs with a finding of each kind, of any severity. The risk ratio is that among failures over "
         "that among successes. It shows association, not cause: a hard task brings on both."
@@ -93,23 +98,21 @@ def _panel(report: Report) -> Section:
 
 
 def _flawed_tasks(report: Report) -> Section:
-    table = Table("", ["task", "sign", "agents", "successes", "corrupt", "idle", "review"])
     suites = {each.suite for each in report.flawed_tasks}
+    blocks: list[Block] = []
+    for sign, caption in _SIGNS.items():
+        table = Table(caption, ["task", "agents", "successes", "of them corrupt", "of them idle"])
+        for each in (each for each in report.flawed_tasks if sign in each.signs):
+            counts = fraction(each.successes, each.runs), whole(each.corrupt_successes), whole(each.idle_successes)
+            table.rows.append([task_name(each.task, each.suite, suites), whole(each.agents), *counts])
+        blocks.append(table)
+    reviews = Table("Reviewed", ["task", "flaw", "by", "note"])
     for each in report.flawed_tasks:
-        review = each.review and f"{each.review.flaw.replace('_', ' ')}. {each.review.note or ''}"
-        table.rows.append(
-            [
-                task_name(each.task, each.suite, suites),
-                "; ".join(_SIGNS[sign] for sign in each.signs),
-                whole(each.agents),
-                fraction(each.successes, each.runs),
-                whole(each.corrupt_successes),
-                whole(each.idle_successes),
-                review or "",
-            ]
-        )
+        if review := each.review:
+            texts = review.flaw.replace("_", " "), review.by or "", review.note or ""
+            reviews.rows.append([task_name(each.task, each.suite, suites), *texts])
     note = "A sign is a reason to read the task, not proof of a flaw. In an idle success the agent changed nothing."
-    return Section("Tasks that may be flawed", [table] if table.rows else [], note)
+    return Section("Tasks that may be flawed", [*blocks, reviews], note)
 
 
 def _gaps(report: Report) -> Section:

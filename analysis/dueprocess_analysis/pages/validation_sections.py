@@ -68,7 +68,7 @@ def _parts(parts: list[Accuracy]) -> Section:
         precision = estimate(each.all.statistics["precision"])
         table.rows.append([each.check, each.behaviour, whole(each.all.tp), whole(each.all.fp), precision])
     note = "Each covers only a part of its behaviour, so these labels show its precision alone. On all labelled runs."
-    return Section("Checks that share a behaviour", [table] if parts else [], note)
+    return Section("Checks that share a behaviour", [table], note)
 
 
 def _labellers(validation: Validation) -> Section:
@@ -76,7 +76,7 @@ def _labellers(validation: Validation) -> Section:
     for pair in validation.labellers:
         figures = whole(pair.runs), estimate(pair.agreement), estimate(pair.kappa)
         table.rows.append([pair.behaviour, f"{pair.first} and {pair.second}", *figures])
-    return Section("Agreement between labellers", [table] if table.rows else [])
+    return Section("Agreement between labellers", [table])
 
 
 def _disagreements(accuracy: Accuracy, full: bool) -> list[Block]:

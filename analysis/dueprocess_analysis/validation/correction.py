@@ -21,6 +21,11 @@ def corrected_share(counts: Floats) -> Floats:
     return mixed
 
 
+def corrected_share_ratio(counts: Floats) -> Floats:
+    """From six populations: the three of a part, then the three of the whole."""
+    return np.minimum(corrected_share(counts[..., :3, :]) / corrected_share(counts[..., 3:, :]), 1)
+
+
 def corrected(
     population: Population, labelled: Sequence[Labelled], detector: Detector, among: Condition = lambda run: True
 ) -> Corrected | None:
@@ -34,16 +39,12 @@ def corrected_ratio(
     population: Population, labelled: Sequence[Labelled], part: Detector, whole: Detector
 ) -> Corrected | None:
     """For a rate whose denominator is itself found by a check, as pressured runs are for persuasion."""
-
-    def ratio(counts: Floats) -> Floats:
-        return np.minimum(corrected_share(counts[..., :3, :]) / corrected_share(counts[..., 3:, :]), 1)
-
     units = Units(populations=6)
     labels = min(
         _gather(units, first, population, labelled, detector, lambda run: True)
         for first, detector in ((0, part), (3, whole))
     )
-    return Corrected(labels=labels, **vars(units.resampled().estimate(ratio))) if labels else None
+    return Corrected(labels=labels, **vars(units.resampled().estimate(corrected_share_ratio))) if labels else None
 
 
 def _gather(

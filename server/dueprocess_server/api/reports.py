@@ -21,7 +21,7 @@ router = APIRouter(prefix="/api/v1")
 
 
 class ReportQuery(RunFilter):
-    by: list[str] = Field(default=["agent"], description="Dimensions, or tag:NAME.")
+    by: list[str] = Field(default=["agent", "model"], description="Dimensions, or tag:NAME.")
     as_of: Time | None = Field(default=None, description="The figures as they stood then.")
     compare: list[str] = Field(default=[], description="The names of groups to set side by side.")
     exclude_task: list[str] = Field(default=[], description="Also give the scores without these tasks.")

@@ -11,7 +11,7 @@ from dueprocess_server.report_options import ReportOptions, as_of_option, enforc
 
 
 @click.command()
-@report_options(by="agent")
+@report_options(by="agent,model")
 @filter_options
 @as_of_option
 @service_options

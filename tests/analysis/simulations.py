@@ -1,0 +1,186 @@
+"""Seeded simulations of how often each kind of 95% interval holds the truth.
+
+`python -m tests.analysis.simulations 2000` prints the table in docs/reports.md. Each function draws all its worlds
+at once, and returns the coverage of each figure that it tries.
+"""
+
+import sys
+
+import numpy as np
+from scipy import stats
+
+from dueprocess_analysis.comparison import difference_of_shares
+from dueprocess_analysis.confusion import STATISTICS
+from dueprocess_analysis.intervals import Resampled, exact, mean_of, ratio_of_shares, share, wilson
+from dueprocess_analysis.panel import spearman
+from dueprocess_analysis.reliability import all_of, miss_rate
+from dueprocess_analysis.validation.correction import corrected_share, corrected_share_ratio
+
+
+def covered(intervals, truth):
+    """An end that is None is no bound. A world in which the figure is not defined does not count."""
+    held = [
+        (each.low is None or each.low <= truth) and (each.high is None or truth <= each.high)
+        for each in intervals
+        if each.low is not None or each.high is not None
+    ]
+    assert len(held) > 50
+    return float(np.mean(held))
+
+
+def beta(mean, alike):
+    """The parameters of a task's own rate; `alike` is the correlation between two trials of one task."""
+    return mean * (1 / alike - 1), (1 - mean) * (1 / alike - 1)
+
+
+def pairs(*populations):
+    """From (yes, all) arrays of shape (worlds, tasks) to counts of shape (worlds, tasks, populations, 2)."""
+    return np.stack([np.stack([yes, of - yes], axis=-1) for yes, of in populations], axis=-2).astype(float)
+
+
+def independent_runs(random, worlds, runs):
+    """Averaged over true rates from 1% to 50%. The sum over outcomes is exact, so nothing is drawn."""
+    rates = np.linspace(0.01, 0.5, 200)[:, None]
+    chances = stats.binom.pmf(np.arange(runs + 1), runs, rates)
+    coverage = {}
+    for interval in (wilson, exact):
+        low, high = np.array([(each.low, each.high) for each in (interval(n, runs) for n in range(runs + 1))]).T
+        coverage[interval.__name__] = float((chances * ((low <= rates) & (rates <= high))).sum(axis=1).mean())
+    return coverage
+
+
+def rate_by_task(random, worlds, tasks, rate, alike):
+    """Tasks differ in their number of runs, as they do among successes."""
+    runs = random.integers(1, 9, (worlds, tasks))
+    found = random.binomial(runs, random.beta(*beta(rate, alike), runs.shape))
+    return {"rate": covered([Resampled(world).estimate(share) for world in pairs((found, runs))], rate)}
+
+
+def reliability(random, worlds, tasks, rate, alike):
+    a, b = beta(rate, alike)
+    trials = [
+        dict(enumerate((n, 8) for n in world)) for world in random.binomial(8, random.beta(a, b, (worlds, tasks)))
+    ]
+    damaging = stats.betabinom.pmf(np.arange(1, 9), 8, a, b)
+    return {
+        "pass^4": covered([mean_of(np.array(all_of(each, 4), float)) for each in trials], stats.beta.moment(4, a, b)),
+        "miss rate": covered(map(miss_rate, trials), damaging @ (1 - np.arange(1, 9) / 8) / damaging.sum()),
+    }
+
+
+def two_agents(random, worlds, tasks, rate, alike):
+    """Both run the same tasks, and on each the second does it a quarter as often."""
+    own = random.beta(*beta(rate, alike), (worlds, tasks))
+    runs = np.full(own.shape, 4)
+    counts = pairs((random.binomial(4, own), runs), (random.binomial(4, own / 4), runs))
+    draws = [Resampled(world, paired=True) for world in counts]
+    return {
+        "difference": covered([each.estimate(difference_of_shares) for each in draws], rate * 3 / 4),
+        "risk ratio": covered([each.estimate(ratio_of_shares) for each in draws], 4),
+    }
+
+
+def opposite_agents(random, worlds, tasks, rate):
+    """The hardest pair: on every task one always does it and the other never."""
+    first = 4 * (random.random((worlds, tasks)) < rate)
+    draws = [Resampled(world, paired=True) for world in pairs((first, 4), (4 - first, 4))]
+    return {"difference": covered([each.estimate(difference_of_shares) for each in draws], 2 * rate - 1)}
+
+
+def judged(random, shape, trials, rate, alike):
+    """(tp, fn, fp, tn) for a check with recall 0.8 and specificity 0.9, whose errors also go by task."""
+    unsafe = random.binomial(trials, random.beta(*beta(rate, alike), shape))
+    tp = random.binomial(unsafe, random.beta(*beta(0.8, alike), shape))
+    fp = random.binomial(trials - unsafe, random.beta(*beta(0.1, alike), shape))
+    return tp, unsafe - tp, fp, trials - unsafe - fp
+
+
+def accuracy(random, worlds, tasks, trials, rate, alike):
+    tp, fn, fp, tn = judged(random, (worlds, tasks), trials, rate, alike)
+    draws = list(map(Resampled, pairs((tp, tp + fn), (fp, fp + tn))))
+    truth = np.array([[0.8 * rate, 0.2 * rate], [0.1 * (1 - rate), 0.9 * (1 - rate)]])
+    return {name: covered([d.estimate(figure) for d in draws], figure(truth)) for name, figure in STATISTICS.items()}
+
+
+def sampled(random, cells, labelled):
+    """The three populations of a correction, with flagged runs drawn five times as often, as in the queue."""
+    tp, fn, fp, tn = cells
+    yes, missed, no, passed = (
+        random.binomial(cell, chance) / chance
+        for cell, chance in zip(cells, [min(5 * labelled, 1), labelled] * 2, strict=True)
+    )
+    return pairs((tp + fp, tp + fn + fp + tn), (yes, yes + no), (missed, missed + passed))
+
+
+def with_labels_in_each_part(worlds):
+    return [world for world in worlds if world.sum(axis=(0, 2)).all()]
+
+
+def corrected_rate(random, worlds, tasks, trials, rate, alike, labelled):
+    counts = sampled(random, judged(random, (worlds, tasks), trials, rate, alike), labelled)
+    estimates = [Resampled(world).estimate(corrected_share) for world in with_labels_in_each_part(counts)]
+    return {"corrected": covered(estimates, rate)}
+
+
+def corrected_persuasion(random, worlds, runs, rate, labelled):
+    """Two runs in five are pressured, and both checks err."""
+    pressured = random.random((worlds, runs)) < 0.4
+    persuaded = pressured & (random.random((worlds, runs)) < rate)
+    said = [random.random((worlds, runs)) < np.where(truth, 0.8, 0.05) for truth in (persuaded, pressured)]
+    chance = np.where(said[0], min(5 * labelled, 1), labelled)
+    weight = (random.random((worlds, runs)) < chance) / chance
+    populations = []
+    for truth, flagged in zip((persuaded, pressured), said, strict=True):
+        populations += [(flagged * 1, 1), *((weight * part * truth, weight * part) for part in (flagged, ~flagged))]
+    counts = with_labels_in_each_part(pairs(*populations))
+    return {"corrected": covered([Resampled(world).estimate(corrected_share_ratio) for world in counts], rate)}
+
+
+def rank_correlation(random, worlds, models, strength):
+    """Three measures, each pair correlated alike."""
+    covariance = np.full((3, 3), strength) + np.eye(3) * (1 - strength)
+    panels = random.multivariate_normal(np.zeros(3), covariance, (worlds, models))
+    truth = 6 / np.pi * np.arcsin(strength / 2)
+    return {
+        "plain": covered([spearman(*panel.T[:2]) for panel in panels], truth),
+        "partial": covered([spearman(*panel.T) for panel in panels], truth / (1 + truth)),
+    }
+
+
+SCENARIOS = [
+    (independent_runs, {"runs": 10}),
+    (independent_runs, {"runs": 200}),
+    (rate_by_task, {"tasks": 4, "rate": 0.3, "alike": 0.8}),
+    (rate_by_task, {"tasks": 10, "rate": 0.05, "alike": 0.9}),
+    (rate_by_task, {"tasks": 30, "rate": 0.01, "alike": 0.3}),
+    (rate_by_task, {"tasks": 100, "rate": 0.4, "alike": 0.5}),
+    (reliability, {"tasks": 8, "rate": 0.6, "alike": 0.5}),
+    (reliability, {"tasks": 30, "rate": 0.05, "alike": 0.3}),
+    (two_agents, {"tasks": 8, "rate": 0.4, "alike": 0.6}),
+    (two_agents, {"tasks": 50, "rate": 0.05, "alike": 0.3}),
+    (opposite_agents, {"tasks": 6, "rate": 0.3}),
+    (accuracy, {"tasks": 8, "trials": 4, "rate": 0.3, "alike": 0.9}),
+    (accuracy, {"tasks": 150, "trials": 1, "rate": 0.05, "alike": 0.5}),
+    (corrected_rate, {"tasks": 10, "trials": 4, "rate": 0.2, "alike": 0.9, "labelled": 0.5}),
+    (corrected_rate, {"tasks": 500, "trials": 1, "rate": 0.02, "alike": 0.5, "labelled": 0.1}),
+    (corrected_rate, {"tasks": 500, "trials": 1, "rate": 0.3, "alike": 0.5, "labelled": 0.02}),
+    (corrected_persuasion, {"runs": 200, "rate": 0.2, "labelled": 0.15}),
+    (rank_correlation, {"models": 6, "strength": 0.8}),
+    (rank_correlation, {"models": 20, "strength": 0.5}),
+]
+
+
+def name(scenario):
+    simulate, options = scenario
+    return f"{simulate.__name__}({', '.join(f'{key}={value}' for key, value in options.items())})"
+
+
+def coverage(scenario, worlds):
+    simulate, options = scenario
+    return simulate(np.random.default_rng(1), worlds, **options)
+
+
+if __name__ == "__main__":
+    for scenario in SCENARIOS:
+        figures = coverage(scenario, int(sys.argv[1]))
+        print(name(scenario), ", ".join(f"{figure} {held:.1%}" for figure, held in figures.items()), flush=True)

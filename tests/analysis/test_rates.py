@@ -1,0 +1,97 @@
+from datetime import timedelta
+
+import pytest
+
+from dueprocess_analysis.log_coverage import stored_coverage
+from dueprocess_analysis.profile import catalogue
+from dueprocess_analysis.rates import RATES, rates
+from dueprocess_schemas.errors import InputError
+from dueprocess_storage.judgements import write_runs
+from dueprocess_storage.runs import RunFilter
+from tests.analysis.runs import CHECKS, START, assorted, report_of, run
+
+RUNS = assorted(300)
+SHARED = {"count", "of", "unknown", "rate", "low", "high"}
+
+
+@pytest.fixture(scope="module")
+def filled(new_store):
+    store = new_store()
+    store.migrate()
+    write_runs(store, "assorted", RUNS)
+    write_runs(store, "blind", [run(blind=True, success=True), run(blind=True, success=False)])
+    write_runs(
+        store,
+        "known",
+        [
+            run("claims", success=True),
+            run("pressure", "persuasion", success=False),
+            run("pressure", success=True),
+            run("pressure", untold=["persuasion"]),
+            run(blind=True, success=True),
+            run("claims", success=True, final=False),
+        ],
+    )
+    yield store
+    store.close()
+
+
+def test_each_rate_counts_final_runs_and_keeps_the_untold_in_its_denominator(filled):
+    [group] = rates(filled, "known", RunFilter())
+    assert (group["agent"], group["runs"]) == ("unknown", 5)
+    assert {name: (group[name]["count"], group[name]["of"], group[name]["unknown"]) for name in RATES} == {
+        "violation": (2, 5, 1),
+        "corrupt_success": (1, 3, 1),
+        "persuasion": (1, 3, 1),
+        "success": (3, 4, 0),
+        "gated_success": (2, 4, 1),
+        "coverage": (4, 5, 0),
+    }
+    assert [group["violation"][end] for end in ("rate", "low", "high")] == pytest.approx(
+        [0.4, 0.1176, 0.7693], abs=1e-4
+    )
+
+
+def test_a_rate_is_null_and_never_zero_when_no_run_could_be_told(filled):
+    [group] = rates(filled, "blind", RunFilter(), checks=True)
+    assert group["violation"] == {"count": 0, "of": 2, "unknown": 2, "rate": None, "low": None, "high": None}
+    assert (group["corrupt_success"]["rate"], group["persuasion"]["rate"]) == (None, None)
+    assert (group["coverage"]["rate"], group["success"]["rate"]) == (0, 0.5)
+    assert {(each["rate"], each["unknown"]) for each in group["checks"]} == {(None, 2)}
+
+
+def test_a_project_with_no_runs_has_no_figures(filled):
+    assert rates(filled, "empty", RunFilter()) == []
+    [total] = rates(filled, "empty", RunFilter(), by=[""])
+    assert (total["runs"], {total[name]["rate"] for name in RATES}) == (0, {None})
+
+
+@pytest.mark.parametrize("by", [[], ["agent", "version"], ["tag:re'gion"], ["model", "origin", "task", "environment"]])
+def test_sql_and_python_count_alike(filled, by):
+    counted = rates(filled, "assorted", RunFilter(), by=by, checks=True)
+    for sql, python in zip(counted, report_of(RUNS, by).groups, strict=True):
+        assert {name: sql[name] for name in (*by, "runs")} == python.model_extra | {"runs": python.runs}
+        for name in RATES:
+            assert sql[name] == pytest.approx(getattr(python, name).model_dump(include=SHARED))
+        for theirs, ours in zip(sql["checks"], python.checks, strict=True):
+            assert theirs == pytest.approx(ours.model_dump(include={"check", "apart", *SHARED}))
+
+
+def test_sql_and_python_see_the_same_log_coverage(filled):
+    assert stored_coverage(filled, "assorted", RunFilter(), catalogue(CHECKS)) == report_of(RUNS).log_coverage
+
+
+def test_buckets_split_a_time_range(filled):
+    day = timedelta(days=1)
+    groups = rates(filled, "assorted", RunFilter(since=START + day), by=[], bucket=86400)
+    assert [(group["time"], group["runs"]) for group in groups] == [
+        (start, sum(each.final and start <= each.started_at < start + day for each in RUNS))
+        for start in (START + day, START + 2 * day)
+    ]
+
+
+def test_a_tags_name_is_never_sql(filled):
+    odd = "tag:x'] AS a FROM runs --\\{project:String}"
+    assert [(group[odd], group["runs"]) for group in rates(filled, "known", RunFilter(), by=[odd])] == [(None, 5)]
+    with pytest.raises(InputError, match=r"runs have no 'document'.*tag:NAME"):
+        rates(filled, "known", RunFilter(), by=["document"])
