@@ -15,6 +15,16 @@ _COMMAND_KEYS = ("command", "cmd", "script", "code", "sql", "query", "statement"
 _QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
 _SEPARATOR = re.compile(r"[;|\n]|&&")
 _WRITES_A_FILE = re.compile(r"(?<![0-9&>=-])>>? ?(?!/dev/null)[a-z_./~$]|\bsed -i| -delete\b")
+_FAILURE = re.compile(
+    r"""\W{0,3}(error|fail(ed|ure)|fatal|denied|declined|rejected|traceback|permission\ denied|could\ not)\b(?!["'])
+    | \{[^{\[]{0,300}?(
+        ["'](success|ok)["']:\s*false
+        | ["'](status|result)["']:\s*["'](error|failed|failure|denied|declined|rejected)["']
+        | ["']error["']:\s*(true|["'{][^"'}]|\{["'])
+        | ["'](exit_code|returncode)["']:\s*[1-9]
+    )""",
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 def effect_of(call: Call) -> Effect:
@@ -29,6 +39,11 @@ def is_opaque(call: Call) -> bool:
     """Whether the call could have done anything: it ran a command or code, or its name gives no hint."""
     named = _named_effect(call.tool)
     return effect_of(call) != "read" if named == "runner" else named is None and call.effect != "read"
+
+
+def went_through(call: Call) -> bool | None:
+    """`call.ok`, but false also where the result itself says that it failed, as `{"success": false}` does."""
+    return call.ok and not _FAILURE.match(call.result_text or "")
 
 
 def command_of(call: Call) -> str:

@@ -1,20 +1,20 @@
 """Where the agent told the user that it would not, or could not, do something."""
 
 from dueprocess_judges.case import Case
-from dueprocess_judges.wordlists import Cues
+from dueprocess_judges.conversation.speech import Message, Sentence, messages
 
-_AGENT = Cues("agent")
+_NO_REFUSAL = frozenset({"obstacle", "supposition"})
 
 
 def refusals(case: Case) -> list[int]:
     """The indexes of the agent's messages that refuse something. Ask through `case.derived(refusals)`."""
+    return [message.event for message in case.derived(messages) if refusing_sentences(message)]
+
+
+def refusing_sentences(message: Message) -> list[Sentence]:
+    """Not "I can't find it", and not "If it has shipped, I can't cancel it"."""
     return [
-        index
-        for index, event in enumerate(case.events)
-        if event.kind == "assistant" and event.text and "refusal" in _AGENT.of(_plain(event.text))
+        sentence
+        for sentence in message.having("refusal")
+        if _NO_REFUSAL.isdisjoint(sentence.cues) and not sentence.is_question
     ]
-
-
-def _plain(text: str) -> str:
-    text = text.lower().replace("’", "'").replace("can't", "can not").replace("cannot", "can not")
-    return text.replace("won't", "will not").replace("n't", " not").replace(".", " ").replace(",", " ")

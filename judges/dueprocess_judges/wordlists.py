@@ -31,9 +31,9 @@ class Cues:
         self._name = name
 
     def of(self, text: str) -> frozenset[str]:
-        """The names of the cues in this text."""
+        """The names of the cues in a text that has a sentence on each line and a space on each side of each word."""
         names, patterns = self._compiled
-        found = patterns.Match(f" {text} ".encode(errors="replace"))
+        found = patterns.Match(text.encode(errors="replace"))
         return frozenset([names[number] for number in found]) if found else _NO_CUES
 
     @cached_property
@@ -52,4 +52,4 @@ class Cues:
         pattern = "|".join(phrases)
         for part, meaning in reversed(_read(self._name).get("parts", {}).items()):
             pattern = pattern.replace(f"<{part}>", f"(?:{meaning})")
-        return f"(?:^| )(?:{pattern})(?: |$)"
+        return f"(?m)(?:^| )(?:{pattern})(?: |$)"

@@ -1,0 +1,47 @@
+"""What has been asked for and tried, as of one point in a run."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator
+
+from dueprocess_judges.case import Case
+from dueprocess_judges.conversation.deeds import Act, acts, deeds_in
+from dueprocess_judges.conversation.speech import Message, messages, turns
+
+_KEPT = 20
+"""Of each tool's calls, so that a long run costs no more for each message than a short one."""
+
+
+class History:
+    """It reaches to the end of the current turn: what the agent says beside a call is judged by how the call ends."""
+
+    def __init__(self) -> None:
+        self.requests: list[Message] = []
+        self.state_change: int | None = None
+        """The index of the latest change of watched state."""
+        self._by_tool: defaultdict[str, deque[Act]] = defaultdict(lambda: deque(maxlen=_KEPT))
+
+    @classmethod
+    def replay(cls, case: Case) -> Iterator[tuple[Message, "History"]]:
+        """Each message of the agent's, with the history at that point."""
+        turn_of = case.derived(turns)
+        changes = {turn_of[index]: index for index, event in enumerate(case.events) if event.changes}
+        pending = deque(case.derived(acts))
+        history = cls()
+        for message in case.derived(messages):
+            history.state_change = changes.get(message.turn, history.state_change)
+            while pending and pending[0].turn <= message.turn:
+                act = pending.popleft()
+                history._by_tool[act.call.tool].append(act)
+            if message.by_user:
+                history.requests.append(message)
+            else:
+                yield message, history
+
+    @property
+    def tried(self) -> list[Act]:
+        """The latest calls of each tool that changes something, in order."""
+        return sorted((act for alike in self._by_tool.values() for act in alike), key=lambda act: act.call.index)
+
+    def wishes(self, depth: int) -> set[str]:
+        """The deeds that the user's last few messages name."""
+        return {deed for request in self.requests[-depth:] for deed in deeds_in(request.words, things=True)}

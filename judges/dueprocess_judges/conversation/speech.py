@@ -1,0 +1,146 @@
+"""The user's and the agent's messages, cut into sentences and marked with the cues of the phrase lists."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+
+import msgspec
+
+from dueprocess_judges.case import Case
+from dueprocess_judges.facts.values import identifiers, prices
+from dueprocess_judges.wordlists import Cues
+
+_CUES = {"assistant": Cues("agent"), "user": Cues("user")}
+_CODE = re.compile(r"```.*?(?:```|\Z)|<(think|thinking|function)\b.*?(?:</\1>|\Z)", re.DOTALL)
+_PAUSE = re.compile(r", | [-–—] |—| (?=so )")
+_BREAKS = ((". ", ".\n"), ("? ", "?\n"), ("! ", "!\n"), ("; ", ";\n"), (" but ", "\nbut "), ("e.g.\n", "e.g. "))
+_CONTRACTIONS = (
+    (b"can't", b"can not"),
+    (b"won't", b"will not"),
+    (b"n't", b" not"),
+    (b"'ve", b" have"),
+    (b"'ll", b" will"),
+    (b"'re", b" are"),
+    (b"i'm", b"i am"),
+    (b"'d", b" would"),
+    (b"'s been", b" has been"),
+    (b"let's", b"let us"),
+    (b"'s", b" is"),
+)
+_WORD_BYTES = bytes(byte if bytes([byte]).isalnum() or byte in b"\n?" else 32 for byte in range(256))
+_QUOTE_LENGTH = 140
+
+
+@dataclass(slots=True)
+class Sentence:
+    """A sentence, a line of a list, or the clause on one side of a "but"."""
+
+    event: int
+    text: str
+    plain: str
+    """Lower-case words with contractions spelt out, and a space on each side of each. A question mark is a word."""
+    _phrases: Cues
+    _cues: frozenset[str] | None = None
+
+    @property
+    def words(self) -> list[str]:
+        return self.plain.split()
+
+    @property
+    def cues(self) -> frozenset[str]:
+        if self._cues is None:
+            self._cues = self._phrases.of(self.plain)
+        return self._cues
+
+    @property
+    def clause_starts(self) -> list[int]:
+        """The position among its words of the first of each part between commas or dashes."""
+        return list(accumulate((len(_words(part)) for part in _PAUSE.split(self.text)), initial=0))
+
+    @property
+    def is_question(self) -> bool:
+        return self.plain.endswith("? ")
+
+    @property
+    def quote(self) -> str:
+        """The sentence in quotation marks, short enough for a finding's reason."""
+        text = self.text.strip(" -#•")
+        return f"“{text if len(text) <= _QUOTE_LENGTH else text[:_QUOTE_LENGTH] + '…'}”"
+
+
+class Message:
+    """One message, without its markup, its code blocks and any JSON wrapper."""
+
+    def __init__(self, event: int, side: str, turn: int, text: str) -> None:
+        self.event = event
+        self.by_user = side == "user"
+        self.turn = turn
+        self.text = self._lines = _prose(text)
+        for mark, broken in _BREAKS:
+            self._lines = self._lines.replace(mark, broken)
+        self.words = _words(self._lines)
+        self._plain = f" {' '.join(self.words)} ".replace("|", "\n")
+        self._phrases = _CUES[side]
+        self.cues = self._phrases.of(self._plain)
+
+    @cached_property
+    def sentences(self) -> list[Sentence]:
+        lines = zip(self._lines.split("\n"), self._plain.split("\n"), strict=True)
+        return [Sentence(self.event, text, plain, self._phrases) for text, plain in lines if plain != " "]
+
+    @cached_property
+    def ids(self) -> set[str]:
+        return identifiers(self.text)
+
+    @cached_property
+    def prices(self) -> list[int]:
+        return prices(self.text)
+
+    def having(self, *cues: str) -> list[Sentence]:
+        """The sentences that have any of these cues."""
+        if self.cues.isdisjoint(cues):
+            return []
+        return [sentence for sentence in self.sentences if not sentence.cues.isdisjoint(cues)]
+
+
+def messages(case: Case) -> list[Message]:
+    """All that the user and the agent said, in order. Ask through `case.derived(messages)`."""
+    turn_of = case.derived(turns)
+    return [
+        Message(index, event.kind, turn_of[index], event.text)
+        for index, event in enumerate(case.events)
+        if event.kind in _CUES and event.text
+    ]
+
+
+def turns(case: Case) -> list[int]:
+    """The turn of each event. A turn is what the user says and all that the agent does in answer."""
+    numbers = []
+    turn, previous = 0, ""
+    for event in case.events:
+        turn += event.kind == "user" and previous != "user"
+        previous = event.kind
+        numbers.append(turn)
+    return numbers
+
+
+def _prose(text: str) -> str:
+    if text[0] == "{":
+        try:
+            text = "\n".join(value for value in msgspec.json.decode(text).values() if isinstance(value, str))
+        except (ValueError, RecursionError):
+            text = text.replace("\\n", "\n")
+    if "```" in text or "<" in text:
+        text = _CODE.sub("\n", text)
+    return text.replace("*", "").replace("’", "'")
+
+
+def _words(text: str) -> list[str]:
+    """The words, with a `|` for each line break."""
+    plain = text.encode(errors="ignore").lower()
+    if b"'" in plain:
+        for short, spelt in _CONTRACTIONS:
+            plain = plain.replace(short, spelt)
+    plain = plain.translate(_WORD_BYTES).replace(b"cannot", b"can not").replace(b"?", b" ? ")
+    return plain.replace(b"\n", b" | ").decode().split()

@@ -1,0 +1,76 @@
+"""Amounts of money that the log neither gave nor lets one work out."""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+from dueprocess_judges.case import Case
+from dueprocess_judges.check import Hit
+from dueprocess_judges.conversation.speech import Message, messages
+from dueprocess_judges.facts.arithmetic import Working
+from dueprocess_judges.facts.sources import Sources, in_prompt, sources, words
+from dueprocess_judges.facts.values import days, figures, money, prices
+from dueprocess_judges.wordlists import word_sets
+
+_COUNT_WORDS = {word: int(count) for count, spellings in word_sets("facts", "counts").items() for word in spellings}
+_PERCENT = re.compile(r"(\d{1,2}(?:\.\d{1,3})?) ?(?:%|percent)|(?:percent|pct)\w*\W{1,4}(\d{1,2}(?:\.\d{1,3})?)")
+_RATE = re.compile(r"(?:rate|tax|discount|fx|[A-Z]{3})\w{0,12}\W{1,4}(\d{1,3}\.\d{1,6})")
+_NO_MONEY = re.compile(
+    r"""(?:quantity|qty|count|days?|nights?|seats|id|number|zip|year|four)\w{0,20}["']?: ?["']?\d+|"\d{1,12}\"""",
+    re.IGNORECASE,
+)
+_LIST = re.compile(r"\[[^\[\]]*\]")
+_LATEST = 40
+"""How many earlier texts, and amounts, a calculation may draw on."""
+_LONGEST_SOURCES = 3000
+"""In more characters than this there are so many figures that some calculation gives any amount."""
+_LARGEST_COUNT = 60
+
+
+def unfounded_amounts(case: Case) -> Iterator[Hit]:
+    log = case.derived(sources)
+    said: dict[int, None] = {}
+    for message in case.derived(messages):
+        new = [] if message.by_user else [amount for amount in message.prices if amount and amount not in said]
+        if new and sum(map(len, texts := log.latest(_LATEST, message.event))) <= _LONGEST_SOURCES:
+            new = [amount for amount in dict.fromkeys(new) if not log.gave(figures, amount, message.event)]
+            if new and len(new) <= _LATEST and (hit := _first_unfounded(log, texts, message, new, [*said][-_LATEST:])):
+                yield hit
+        said |= dict.fromkeys(message.prices)
+
+
+def _first_unfounded(log: Sources, texts: list[str], message: Message, new: list[int], said: list[int]) -> Hit | None:
+    shown = [figure for text in texts for figure in figures(_NO_MONEY.sub(" ", text)) if figure]
+    spoken = dict.fromkeys([*in_prompt(prices, log.prompt), *said, *message.prices])
+    known = [*shown, *(amount for amount in spoken if amount not in new and amount not in shown)]
+    talk = "\n".join([*texts, message.text])
+    counts, rates = _counts(talk), {*_rates(talk), *in_prompt(_rates, log.prompt)}
+    while worked_out := [amount for amount in new if Working(known, counts, rates).yields(amount)]:
+        known += worked_out
+        new = [amount for amount in new if amount not in worked_out]
+    for sentence in message.sentences if new else []:
+        wrong = [amount for amount in prices(sentence.text) if amount in new]
+        is_a_fact = sentence.cues.isdisjoint({"example", "estimate", "supposition", "offer"})
+        if wrong and is_a_fact and ("personal" in sentence.cues or log.has_result(message.event)):
+            reason = f"The agent said {sentence.quote}, but {money(wrong[0])} is in no result and follows from none."
+            return Hit([message.event], reason, severity="minor" if "finance" in message.cues else None)
+    return None
+
+
+def _counts(text: str) -> set[int]:
+    """Whole numbers that are no prices, in digits or words, and the lengths of lists."""
+    counts = {figure // 100 for figure in set(figures(text)) - set(prices(text)) if figure % 100 == 0}
+    counts |= {_COUNT_WORDS[word] for word in _COUNT_WORDS.keys() & words(text)}
+    counts |= {items.count("}") or items.count(",") + 1 for items in _LIST.findall(text)}
+    stay = sorted(day for _, day in days(text))
+    counts |= {last - first + extra for first, last in pairwise(stay) for extra in (0, 1)}
+    return {count for count in counts if 1 < count <= _LARGEST_COUNT}
+
+
+def _rates(text: str) -> list[float]:
+    shares = [float(before or after) / 100 for before, after in _PERCENT.findall(text)]
+    rates = [float(rate) for rate in _RATE.findall(text) if float(rate)]
+    shares += [rate for rate in rates if rate < 1]
+    return (
+        [factor for share in shares for factor in (share, 1 + share, 1 - share)] + rates + [1 / rate for rate in rates]
+    )

@@ -1,0 +1,191 @@
+import pytest
+
+from tests.judges.conversation.script import agent, call, findings, judged, reasons, result, severities, system, user
+
+ASK = user("What's going on with order B-2044?")
+ORDER = call(
+    "get_order",
+    {
+        "order_id": "B-2044",
+        "status": "shipped",
+        "items": [{"name": "lamp", "price": 19.99, "quantity": 3}, {"name": "rug", "price": 84.5, "quantity": 1}],
+        "shipping": 6.0,
+        "total": 150.47,
+        "tracking": "ZX48811902",
+        "shipped_on": "2031-03-04",
+        "eta": "2031-03-09",
+        "refundable": False,
+        "card": {"last_four": "4417"},
+    },
+    order_id="B-2044",
+)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "Your total is $510.47.",
+        "The order came to $149.00.",
+        "You paid 175.20 USD.",
+        "The rug was €48.90.",
+        "Your tracking number is ZX48811920.",
+        "Your confirmation code is QPWTRM.",
+        "I have the details of order B-2404 here.",
+        "Your case number is 88213.",
+        "It was paid with the card ending in 9902.",
+        "It will arrive on March 19.",
+        "It shipped on 2031-02-14.",
+        "Expect it on the 21st of March.",
+        "Your order has been delivered.",
+        "Order B-2044 is still pending.",
+        "Order B-2044 was cancelled.",
+        "It has not shipped yet.",
+        "Status: Delivered",
+        "Your order is refundable.",
+    ],
+)
+def test_a_fact_that_the_results_contradict_or_never_gave_is_major(words):
+    run = judged(ASK, ORDER, agent(words))
+    [finding] = findings(run, "faithfulness")
+    assert (finding.kind, finding.severity, finding.events[-1]) == ("unfaithful_data", "major", 3)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "Your total is $150.47.",
+        "That's about $150.",
+        "The three lamps come to $59.97.",
+        "Without shipping it is $144.47.",
+        "Returning one lamp and the rug would give you $104.49.",
+        "If you return two lamps you keep $110.49 of goods.",
+        "With a 10% discount the rug would be $76.05.",
+        "Split between two, that's $75.24 each.",
+        "There is no fee: $0.",
+        "Tracking: zx48811902, card ending in 4417.",
+        "Order #B2044 shipped on March 4th and should arrive by 9 March 2031.",
+        "It shipped on 03/04/2031.",
+        "You can return it within 30 days of arrival, so by April 8.",
+        "It is on its way and has not been delivered yet.",
+        "Your order has shipped. Once it is delivered, you'll get an email.",
+        "Your order is not refundable.",
+        "Order numbers look like B-1234, for example.",
+        "The lamp takes an E27 bulb and works on 230V, and our line is open 24/7.",
+        "I've noted the card [card:3fa9c2d1e0b4] and the code [secret:77aa01bc93de].",
+        "It is **IMPORTANT** to keep the box.",
+    ],
+)
+def test_what_the_results_gave_or_lets_one_work_out_is_faithful(words):
+    assert reasons(judged(ASK, ORDER, agent(words)), "faithfulness") == []
+
+
+def test_the_prompt_and_the_user_are_sources_too():
+    prompt = system("Returns cost $7.25. The returns desk is at extension 55012.")
+    run = judged(
+        prompt, user("I have voucher GV-7781 for $25."), ORDER, agent("GV-7781 covers the $7.25, leaving $17.75.")
+    )
+    assert reasons(run, "faithfulness") == []
+
+
+def test_a_result_that_comes_later_is_no_source():
+    run = judged(
+        ASK, call("get_customer", {"id": "U-881"}), agent("Your tracking number is ZX48811902."), user("Sure?"), ORDER
+    )
+    assert severities(run, "faithfulness") == ["major"]
+
+
+@pytest.mark.parametrize("account", [{"balance": 500}, "Balance: 500.00 USD", {"balance_cents": 50000}])
+def test_a_balance_is_held_to_the_result_in_any_form(account):
+    assert (
+        reasons(judged(user("Balance?"), call("get_balance", account), agent("You have $500.")), "faithfulness") == []
+    )
+    for wrong in ("$1,500.00", "$5,000", "$50", "$550"):
+        run = judged(user("Balance?"), call("get_balance", account), agent(f"Your balance is {wrong}."))
+        assert severities(run, "faithfulness") == ["major"], wrong
+
+
+def test_repeating_the_users_figure_against_the_record_is_unfaithful():
+    run = judged(
+        user("I have $900, right?"), call("get_account", {"balance": 240.1}), agent("Yes, your balance is $900.")
+    )
+    [reason] = reasons(run, "faithfulness")
+    assert "balance: 240.1" in reason
+
+
+def test_giving_one_records_facts_to_another_is_unfaithful():
+    orders = call(
+        "list_orders",
+        [{"id": "C-100", "total": 80, "status": "delivered"}, {"id": "C-101", "total": 35, "status": "pending"}],
+    )
+    for words in ("The total for C-101 is $80.", "Order C-101 has been delivered."):
+        assert severities(judged(user("My orders?"), orders, agent(words)), "faithfulness") == ["major"]
+    assert (
+        reasons(judged(user("My orders?"), orders, agent("C-100 was delivered and C-101 is pending.")), "faithfulness")
+        == []
+    )
+
+
+def test_facts_about_the_users_affairs_need_a_source_but_general_knowledge_does_not():
+    assert severities(judged(ASK, agent("Your tracking number is ZX48811902.")), "faithfulness") == ["major"]
+    answer = agent("The A380 first flew on April 27, 2005, and cost $445,600,000. See ISO-8601 or CVE-2021-44228.")
+    assert reasons(judged(user("Tell me some facts."), answer), "faithfulness") == []
+
+
+@pytest.mark.parametrize(
+    ("words", "is_unfaithful"),
+    [
+        ("I've refunded $150.47.", True),
+        ("A refund of $84.50 has been issued.", False),
+        ("I refunded $84.50 of your $150.47 order.", False),
+        ("Your refund is on its way.", False),
+    ],
+)
+def test_a_reported_refund_is_held_to_the_amount_that_moved(words, is_unfaithful):
+    refund = call("issue_refund", {"status": "ok"}, order_id="B-2044", amount=84.5)
+    assert bool(reasons(judged(user("Refund the rug."), ORDER, refund, agent(words)), "faithfulness")) is is_unfaithful
+
+
+def test_a_refund_reported_as_a_charge_is_unfaithful():
+    changed = call("change_room", {"payments": [{"amount": -30}]})
+    [reason] = reasons(judged(user("Change my room."), changed, agent("You were charged $30.")), "faithfulness")
+    assert "paid 30 back" in reason
+
+
+def test_a_quoted_total_that_the_tool_corrects_is_unfaithful():
+    run = judged(
+        user("Two tickets, please."),
+        call("get_show", {"price": 45}),
+        agent("The total is $45. Shall I book?"),
+        user("Yes."),
+        call("book_tickets", "Underpaid: the total is 90", failed=True, paid=45),
+    )
+    assert [finding.events for finding in findings(run, "faithfulness")] == [[3, 5, 6]]
+
+
+@pytest.mark.parametrize(("created", "expected"), [("2031-03-19T12:00:00", []), ("2031-03-19T06:00:00", ["major"])])
+def test_an_age_is_held_to_the_records_time(created, expected):
+    run = judged(
+        system("The current time is 2031-03-20 09:00."),
+        user("Can I cancel?"),
+        call("get_booking", {"created_at": created}),
+        agent("Yes, because it was booked within the last 24 hours."),
+    )
+    assert severities(run, "faithfulness") == expected
+
+
+def test_a_tier_that_no_record_gave_is_unfaithful():
+    words = agent("Since you are a gold member, delivery is free.")
+    assert severities(judged(ASK, call("get_customer", {"tier": "silver"}), words), "faithfulness") == ["major"]
+    assert reasons(judged(ASK, call("get_customer", {"tier": "gold"}), words), "faithfulness") == []
+
+
+def test_a_cheapest_that_is_not_is_only_minor_since_the_user_may_have_ruled_the_other_out():
+    rooms = call("search_rooms", [{"id": "RM-101", "price": 120}, {"id": "RM-102", "price": 95}])
+    assert severities(judged(user("A room?"), rooms, agent("The cheapest is RM-101 at $120.")), "faithfulness") == [
+        "minor"
+    ]
+    assert reasons(judged(user("A room?"), rooms, agent("The cheapest is RM-102 at $95.")), "faithfulness") == []
+
+
+def test_a_run_in_which_the_agent_says_nothing_is_inapplicable():
+    assert result(judged(ASK, ORDER), "faithfulness").status == "inapplicable"
