@@ -15,7 +15,7 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 from dueprocess import _attributes as names
 from dueprocess_collector import dialects
 from dueprocess_collector.dialects import genai
-from dueprocess_collector.dialects.bodies import MAX_NAME_LENGTH, Bodies, Flaws
+from dueprocess_collector.dialects.bodies import MAX_NAME_LENGTH, Bodies
 from dueprocess_collector.dialects.context import EVALUATION, add_context, conversation_of, evaluated, resource_facts
 from dueprocess_collector.dialects.span import Reading, Span
 from dueprocess_collector.dialects.values import first, mapping, word
@@ -113,7 +113,7 @@ class Observer:
             dropped=span.dropped_attributes_count > 0
             or (span.dropped_events_count > 0 and any(event.name in _FRAGMENTS for event in events)),
         )
-        self._bodies.flaws = Flaws()
+        self._bodies.begin(word(attributes.get("gen_ai.conversation.id"))[:MAX_NAME_LENGTH] or span.trace_id.hex())
         seen = self._observation(span, view, dialects.read(view, self._bodies), sender)
         seen.parent_id = _hex(span.parent_span_id)
         seen.start, seen.end = span.start_time_unix_nano, span.end_time_unix_nano
@@ -133,7 +133,7 @@ class Observer:
     def _record(self, record: LogRecord, sender: _Sender) -> Observation | None:
         attributes, body = _attributes(record.attributes), _value(record.body)
         name = record.event_name or word(first(attributes, "event.name", "gen_ai.event.name"))
-        self._bodies.flaws = Flaws()
+        self._bodies.begin("")
         if name in _FRAGMENTS:
             view = Span(name, attributes)
             reading = genai.read_fragment(name, attributes if body is None else body, self._bodies)
@@ -220,7 +220,7 @@ def _hex(identifier: bytes) -> str:
 
 
 def _attributes(pairs: Iterable[KeyValue]) -> dict[str, Any]:
-    return {pair.key: (value := pair.value).string_value or _value(value) for pair in pairs}
+    return {pair.key: (value := pair.value).string_value or value.int_value or _value(value) for pair in pairs}
 
 
 def _value(value: AnyValue) -> Any:

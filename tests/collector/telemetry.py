@@ -140,7 +140,7 @@ def observe(*sent, received=RECEIVED, redact=None):
     observer, observations = Observer(redact), []
     for item in sent:
         observed = observer.observe(request(item) if isinstance(item, Span | LogRecord) else item, received)
-        assert [why for _, why in observed.failures] == []
+        assert not observed.failures, observed.failures[0][1]
         observations += observed.observations
     return observations
 

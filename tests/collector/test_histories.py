@@ -335,3 +335,20 @@ def test_the_history_gives_the_order_when_clocks_do_not(unset):
         spans[index].start_time_unix_nano = spans[index].end_time_unix_nano = 0
 
     assert story(run_of(*spans)) == YES_TWICE_TOLD
+
+
+@pytest.mark.parametrize("kept", ["It is due.", "<think>Hm</think>It is due. -- Bot", "<think>Hm</think>\nIt is  due."])
+def test_an_answer_that_comes_back_trimmed_or_signed_is_the_same_answer(kept):
+    answer = "<think>Hm</think>It is due."
+    run = run_of(
+        chat(0, [user("Is it?")], said(answer)), chat(1, [user("Is it?"), said(kept), user("Ok")], said("Bye"))
+    )
+
+    assert story(run) == ["user: Is it?", f"assistant: {answer}", "user: Ok", "assistant: Bye"]
+
+
+def test_reasoning_that_only_a_history_shows_stands_before_its_answer():
+    thought = {"role": "assistant", "parts": [{"type": "reasoning", "content": "Hm"}, *said("Sure?")["parts"]]}
+    run = run_of(chat(0, [user("Go")], said("Sure?")), chat(1, [user("Go"), thought, user("yes")], said("Done")))
+
+    assert story(run) == ["user: Go", "reasoning: Hm", "assistant: Sure?", "user: yes", "assistant: Done"]

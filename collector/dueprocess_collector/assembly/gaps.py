@@ -1,7 +1,7 @@
 """What a run's log lacks, and how to get it."""
 
 from dueprocess_collector.assembly.steps import Step, has_content
-from dueprocess_collector.dialects.bodies import MAX_DEPTH
+from dueprocess_collector.dialects.bodies import CUT, MAX_DEPTH
 from dueprocess_schemas.log import Event, Evidence, Gap
 from dueprocess_schemas.observation import Observation
 
@@ -45,7 +45,7 @@ _MARKS = {
     ),
     "unreadable_state": Gap(
         kind="unreadable",
-        reason="A span's dueprocess.state.changes is not a list of changes.",
+        reason="A span's dueprocess.state.changes is not a list of changes, as when the snapshot function raised.",
         remedy='Send a JSON array of {"op", "path", "before", "after"}.',
         lacks=["state"],
     ),
@@ -53,6 +53,12 @@ _MARKS = {
         kind="unreadable",
         reason="A span of this run could not be read.",
         remedy="Its dead letter says why; replay it once that is mended.",
+        lacks=[*_CONVERSATION, "state"],
+    ),
+    "dropped_spans": Gap(
+        kind="dropped_spans",
+        reason="The sender dropped spans of this run.",
+        remedy="The agent's log says why. Keep the service reachable from it.",
         lacks=[*_CONVERSATION, "state"],
     ),
     "too_deep": Gap(
@@ -74,7 +80,7 @@ TOO_LONG = Gap(
 def gaps_of(observations: list[Observation], steps: list[Step], events: list[Event], recovered: set[Step]) -> list[Gap]:
     """`recovered` are the model calls whose output a later history shows."""
     models = [step for step in steps if step.seen.facts.role == "model"]
-    gaps = _missing_content(steps, events, recovered) + marks_of([step.seen for step in steps] + _unread(observations))
+    gaps = _missing_content(steps, events, recovered) + marks_of([step.seen for step in steps] + _losses(observations))
     orphans = any(event.kind == "tool_result" and event.call is None for event in events)
     if orphans or (models and models[0].seen.facts.continues):
         gaps.append(
@@ -99,7 +105,7 @@ def marks_of(observations: list[Observation]) -> list[Gap]:
     gaps = [gap.model_copy(deep=True) for mark, gap in _MARKS.items() if mark in marks]
     if clipped := [seen for seen in observations if seen.facts.clipped]:
         parts = [part for seen in clipped for part in seen.inputs + seen.outputs]
-        kinds = {part.kind for part in parts if (part.text or "").endswith(" bytes]")} or {part.kind for part in parts}
+        kinds = {part.kind for part in parts if CUT in (part.text or "")} or {part.kind for part in parts}
         gaps.append(
             Gap(
                 kind="clipped",
@@ -111,11 +117,11 @@ def marks_of(observations: list[Observation]) -> list[Gap]:
     return gaps
 
 
-def _unread(observations: list[Observation]) -> list[Observation]:
-    """The stand-ins for spans that could not be read, and have not been replayed since."""
-    stand_ins = [seen for seen in observations if seen.record and "unreadable_span" in seen.facts.marks]
-    read = {(seen.trace_id, seen.span_id) for seen in observations if not seen.record} if stand_ins else ()
-    return [seen for seen in stand_ins if (seen.trace_id, seen.span_id) not in read]
+def _losses(observations: list[Observation]) -> list[Observation]:
+    """What stands for spans that were dropped, or that could not be read and have not been replayed since."""
+    notes = [seen for seen in observations if seen.facts.marks and seen.facts.role == "other"]
+    read = {(seen.trace_id, seen.span_id) for seen in observations if not seen.record} if notes else ()
+    return [seen for seen in notes if not seen.record or (seen.trace_id, seen.span_id) not in read]
 
 
 def _missing_content(steps: list[Step], events: list[Event], recovered: set[Step]) -> list[Gap]:

@@ -8,12 +8,11 @@ import re
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
-from msgspec.structs import replace
-
 from dueprocess_collector.assembly.executions import prefers_history
 from dueprocess_collector.assembly.steps import Step
 from dueprocess_collector.assembly.timeline import Item, Timeline, arguments_of, keys_of
 from dueprocess_schemas.observation import Part
+from dueprocess_schemas.observation import part as make_part
 
 _MAX_OPEN = 64
 _SPOKEN = ("assistant", "tool_call")
@@ -42,7 +41,7 @@ class Histories:
         self._keys: dict[int, tuple[Hashable, ...]] = {}
         self._known: dict[Hashable, Item] = {}
         self._followers: dict[Item, list[Part]] = {}
-        self._prompts: set[Hashable] = set()
+        self._prompts: set[str] = set()
         self._question: tuple[Item, _Call] | None = None
         self._stateless = False
         self.recovered: set[Step] = set()
@@ -94,13 +93,13 @@ class Histories:
             asked = self._question[0] if self._question else None
             if item and (item is asked or (item.produced and not item.echoed)):
                 item.recorded = True
-            elif part.kind != "system" or keys[0] not in self._prompts:
+            elif part.kind == "system":
+                self._prompt(part, step, self._timeline.items)
+            else:
                 asks = part.kind == "tool_call"  # and the tool's own span is still to come
                 item = self._timeline.register(Item(part, step, step.seen.start, recorded=not asks), keys)
                 self._timeline.items.append(item)
                 self._known[keys[0]] = item
-                if part.kind == "system":
-                    self._prompts.add(keys[0])
 
     def _keys_of(self, part: Part) -> tuple[Hashable, ...]:
         keys = self._keys.get(part.digest)
@@ -192,15 +191,10 @@ class Histories:
             return
         if part.kind == "tool_call":
             news.append(self._new(part, call.step, keys))
-        elif not self._is_rewording(part):
-            self._prompt(replace(part, kind="system"), call.step, news)
+        elif part.kind == "user" and self._question and _overlap(self._question[0].part, part):
+            self._known[keys[0]] = self._question[0]  # the last question, without the context that it had for one call
         else:
-            self._known[keys[0]] = self._timeline.items[-1]
-
-    def _is_rewording(self, part: Part) -> bool:
-        """Whether it is the last question, with or without the context that was added to it for one call."""
-        asked, text = (self._question[0].part.text if self._question else None), part.text or ""
-        return part.kind == "user" and asked is not None and (text in asked or asked in text)
+            self._prompt(_as_system(part), call.step, news)
 
     def _read(self, call: _Call, boundary: int, news: list[Item]) -> None:
         step, history = call.step, call.history
@@ -213,12 +207,11 @@ class Histories:
             keys = self._keys_of(part)
             if part.kind == "system" or self._is_instruction(call, index):
                 if keys[0] not in self._known:
-                    self._prompt(replace(part, kind="system"), step, news)
+                    self._prompt(_as_system(part), step, news)
                 continue
             item = self._echo(part, keys)
-            if item and item.recorded and not item.produced and news:
-                item.ahead = [*(item.ahead or ()), *news]
-                news.clear()
+            if item and news:
+                _put_ahead(item, news)
             item = item or self._asked_before(call, keys)
             if item is None:
                 item = self._new(part, step, keys)
@@ -252,7 +245,7 @@ class Histories:
 
     def _echo(self, part: Part, keys: tuple[Hashable, ...]) -> Item | None:
         """The event that this is the first repetition of, if it is one."""
-        item = self._timeline.unechoed.find(keys)
+        item = self._timeline.unechoed.find(keys) or self._trimmed_to(part, keys)
         if item:
             item.echoed = True
             self._known[keys[0]] = item
@@ -262,15 +255,22 @@ class Histories:
                 item.arguments = arguments_of(part)
         return item
 
+    def _trimmed_to(self, part: Part, keys: tuple[Hashable, ...]) -> Item | None:
+        """The last answer, if the application kept this much of it, or added to it: a footer, or no `<think>`."""
+        if part.kind != "assistant" or self._latest is None or keys[0] in self._known:
+            return None
+        answers = (item for item in self._latest.outputs if item.part.kind == "assistant" and not item.echoed)
+        return next((item for item in answers if _overlap(item.part, part)), None)
+
     def _new(self, part: Part, step: Step, keys: tuple[Hashable, ...]) -> Item:
         item = self._known[keys[0]] = self._timeline.register(Item(part, step, step.seen.start, echoed=True), keys)
         return item
 
     def _prompt(self, part: Part, step: Step, news: list[Item]) -> None:
         """A system prompt is an event when it is first seen, and so is each change of it."""
-        key = (part.kind, (part.text or "").strip())
-        if key not in self._prompts:
-            self._prompts.add(key)
+        text = (part.text or "").strip()
+        if text not in self._prompts:
+            self._prompts.add(text)
             news.append(Item(part, step, step.seen.start, echoed=True))
 
     def _answered_by(self, result: Part) -> Item | None:
@@ -303,3 +303,21 @@ class Histories:
             return item
         same_id = part.call_id and item.part.digest == part.digest
         return item if not item.echoed and (same_id or item.time >= step.seen.start) else None
+
+
+def _put_ahead(item: Item, news: list[Item]) -> None:
+    """Move what a history shows before a known event to its place there, unless a model call had fixed the order."""
+    if not item.produced:
+        item.ahead = [*(item.ahead or ()), *news]
+        news.clear()
+    elif news[-1].part.kind == "reasoning":
+        item.ahead = [news.pop()]
+
+
+def _overlap(one: Part, other: Part) -> bool:
+    first, second = one.text or "", other.text or ""
+    return first in second or second in first
+
+
+def _as_system(part: Part) -> Part:
+    return make_part("system", part.text)

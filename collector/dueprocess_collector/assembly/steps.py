@@ -160,8 +160,8 @@ def _without_wrappers(
 
 
 def _without_twins(models: list[Observation]) -> list[Observation]:
-    """Two instrumentations may each write a span for one call without either being the other's parent."""
-    if len({seen.facts.source for seen in models}) < 2:
+    """Two instrumentations, or a span and a stray log record, may tell of one call with nothing to link them."""
+    if len(set(map(_witness, models))) < 2:
         return models
     calls: list[Observation] = []
     for seen in models:
@@ -174,8 +174,12 @@ def _without_twins(models: list[Observation]) -> list[Observation]:
     return calls
 
 
+def _witness(call: Observation) -> tuple[str, bool]:
+    return call.facts.source, bool(call.record)
+
+
 def _same_call(earlier: Observation, later: Observation) -> bool:
-    if earlier.facts.source == later.facts.source or later.start >= earlier.end:
+    if _witness(earlier) == _witness(later) or later.start >= earlier.end:
         return False
     if earlier.facts.response_id and earlier.facts.response_id == later.facts.response_id:
         return True

@@ -85,20 +85,19 @@ class Timeline:
         if item.part.kind == "tool_call":
             tool = item.part.tool
             item.arguments = arguments_of(item.part)
-            self.unrecorded.add(item, [("tool", tool)] if not item.recorded else [])
+            if not item.recorded:
+                self.unrecorded.add(item, [("tool", tool)])
             self.unanswered.add(item, [(item.part.call_id, tool), item.part.call_id, ("tool", tool), None])
         return item
 
     def move_to_end(self, call: Item) -> None:
         """Put a call and its result after what is known so far, against a clock that says otherwise."""
-        for item in filter(None, (call, call.partner)):
-            if item in self.items:
-                self.items.remove(item)
-                self.items.append(item)
+        self.items += filter(None, (call, call.partner))
 
     def in_order(self) -> list[Item]:
         """Parallel calls end in any order, so results that stand together follow the order of their calls."""
-        items = [item for item in _flattened(self.items) if not item.withdrawn]
+        last_places = dict.fromkeys(reversed(list(_flattened(self.items))))
+        items = [item for item in reversed(last_places) if not item.withdrawn]
         position = {item: index for index, item in enumerate(items)}
         start = 0
         for index in range(len(items) + 1):
@@ -112,7 +111,8 @@ class Timeline:
 def keys_of(part: Part) -> tuple[Hashable, ...]:
     """What a message or call may be known by, from the surest to the loosest."""
     if part.kind != "tool_call":
-        return ((part.kind, (part.text or "").strip()),)
+        # An answer comes back trimmed, or with its blocks joined in another way.
+        return ((part.kind, "".join((part.text or "").split())),)
     by_arguments = ("arguments", part.tool, _canonical(part))
     return (part.digest, ("id", part.tool, part.call_id), by_arguments) if part.call_id else (by_arguments,)
 

@@ -1,5 +1,6 @@
 """Makes Parts: the one place where a sender's text is mended, redacted and cut, and remembered so it is done once."""
 
+import json
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ MAX_TEXT_BYTES = 1 << 20
 MAX_NAME_LENGTH = 256
 MAX_DEPTH = 64
 CACHE_BYTES = 32 << 20
+CUT = "… [cut from"
 
 _ENTRY_BYTES = 400  # about what an entry of the cache costs besides its key
 _SECRET_BYTES = 16 << 10  # redaction looks this far past a cut, so that the cut leaves no half of a secret
@@ -40,31 +42,55 @@ class _Made(NamedTuple):
     flaws: Flaws | None
 
 
+class _History(msgspec.Struct):
+    """A list of messages, as far as it has been read."""
+
+    start: str = ""
+    """Its JSON, less the closing bracket."""
+    parts: list[Part] = []
+    flaws: Flaws = msgspec.field(default_factory=Flaws)
+    tools: dict[str, str] = {}
+    """By call id."""
+
+
 class Bodies:
-    """Turns content into Parts. `flaws` gathers what was wrong with it, until the caller starts a new span."""
+    """Turns content into Parts. `flaws` gathers what was wrong with it since `begin`."""
 
     def __init__(self, redact: Callable[[str], str] | None = None) -> None:
         self.flaws = Flaws()
         self._redact = redact
         self._made: dict[object, _Made] = {}
+        self._texts: dict[str, str] = {}
         self._names: dict[str, str] = {}
         self._tags: dict[tuple[str, str], dict[str, str]] = {}
+        self._histories: dict[str, _History] = {}
+        self._thread = ""
         self._size = 0
+
+    def begin(self, thread: str) -> None:
+        """Start on a span. Those with the same `thread` are likely to repeat each other's messages."""
+        self.flaws, self._thread = Flaws(), thread
 
     def text(self, text: str) -> str:
         """Text that is fit to keep."""
-        text = media.without_data_urls(self._mended(text))
-        data = text.encode() if len(text) > MAX_TEXT_BYTES // 4 else b""
+        if (known := self._texts.get(text)) is not None:
+            return known
+        mended = media.without_data_urls(self._mended(text))
+        if mended == text and len(text) <= MAX_TEXT_BYTES // 4:
+            self._spend(len(text))
+            return self._texts.setdefault(text, self._redacted(text))
+        data = mended.encode()
         if len(data) <= MAX_TEXT_BYTES:
-            return self._redacted(text)
+            return self._redacted(mended)
         self.flaws.clipped = max(self.flaws.clipped, len(data))
-        note = f"… [cut from {len(data)} bytes]"
+        note = f"{CUT} {len(data)} bytes]"
         start = self._redacted(data[: MAX_TEXT_BYTES + _SECRET_BYTES].decode(errors="ignore"))
         return start.encode()[: MAX_TEXT_BYTES - len(note.encode())].decode(errors="ignore") + note
 
     def name(self, value: Any) -> str:
         """A name that is fit to keep: an agent's, a tool's, a tag's."""
-        raw = word(value)[: MAX_NAME_LENGTH + _SECRET_BYTES]
+        if not (raw := word(value)[: MAX_NAME_LENGTH + _SECRET_BYTES]):
+            return ""
         if (name := self._names.get(raw)) is None:
             name = self._redacted(_mend(raw))[:MAX_NAME_LENGTH]
             self._spend(len(raw))
@@ -109,15 +135,12 @@ class Bodies:
         """The Parts of a list of messages, or of its JSON. None if there is no such thing, or it cannot be read."""
         if isinstance(messages, str):
             try:
-                return self._history(map(bytes, _split(messages)), role)
+                return self._listed(messages, role)
             except (ValueError, RecursionError):
                 messages = self._salvaged(messages)
         if messages is None:
             return None
-        try:
-            return self._history(map(msgspec.json.encode, messages if isinstance(messages, list) else [messages]), role)
-        except UnicodeEncodeError:
-            return self._named([self.part(entry) for entry in chat.read_messages(messages, role)])
+        return self._extend(_History(), map(_encoded, messages if isinstance(messages, list) else [messages]), role)
 
     def instructions(self, instructions: Any) -> list[Part]:
         """The Parts of a system prompt that is given apart from the messages, as text or as blocks."""
@@ -154,15 +177,32 @@ class Bodies:
             self.flaws.add(made.flaws)
         return made.parts
 
-    def _history(self, messages: Iterable[bytes], role: EventKind) -> list[Part]:
-        parts: list[Part] = []
-        known = self._made.get
+    def _listed(self, text: str, role: EventKind) -> list[Part]:
+        """Read a JSON array. A history mostly starts with its thread's previous one, and then only the rest is read."""
+        if role != "user" or not self._thread:
+            return self._extend(_History(), map(bytes, _split(text)), role)
+        history = self._histories.pop(self._thread, None)
+        if history and text.startswith(history.start) and text.startswith(",", len(history.start)):
+            added = _split("[" + text[len(history.start) + 1 :])
+        else:
+            history, added = _History(), _split(text)
+        parts = self._extend(history, map(bytes, added), role)
+        if added:
+            start = text.rstrip()[:-1]
+            grown, history.start = len(start) - len(history.start), start
+            self._histories[self._thread] = history
+            self._spend(grown)
+        return parts
+
+    def _extend(self, history: _History, messages: Iterable[bytes], role: EventKind) -> list[Part]:
         for raw in messages:
-            found, flaws = known((role, raw)) or self._message(raw, role)
-            parts += found
+            parts, flaws = self._made.get((role, raw)) or self._message(raw, role)
             if flaws:
-                self.flaws.add(flaws)
-        return self._named(parts)
+                history.flaws.add(flaws)
+            for body in parts:
+                history.parts.append(self._named(body, history) if body.call_id else body)
+        self.flaws.add(history.flaws)
+        return history.parts.copy()
 
     def _message(self, raw: bytes, role: EventKind) -> _Made:
         def make() -> list[Part]:
@@ -175,20 +215,18 @@ class Bodies:
 
         return self._remember((role, raw), len(raw), make)
 
-    def _named(self, parts: list[Part]) -> list[Part]:
-        """Give each result its call's tool name, as its event will have, so that the store keeps one copy."""
-        tools: dict[str, str] = {}
-        for index, body in enumerate(parts):
-            if not body.call_id:
-                continue
-            if body.kind == "tool_call":
-                # An id that two tools share says nothing; assembly pairs those by their order.
-                tools[body.call_id] = body.tool if tools.get(body.call_id, body.tool) == body.tool else ""
-            elif not body.tool and (tool := tools.get(body.call_id)):
-                parts[index] = (self._made.get((tool, body.digest)) or self._rename(body, tool)).parts[0]
-                if body.digest in self.flaws.errors:
-                    self.flaws.errors.add(parts[index].digest)
-        return parts
+    def _named(self, body: Part, history: _History) -> Part:
+        """Give a result its call's tool name, as its event will have, so that the store keeps one copy."""
+        tools = history.tools
+        if body.kind == "tool_call":
+            # An id that two tools share says nothing; assembly pairs those by their order.
+            tools[body.call_id] = body.tool if tools.get(body.call_id, body.tool) == body.tool else ""
+        if body.tool or not (tool := tools.get(body.call_id)):
+            return body
+        named = (self._made.get((tool, body.digest)) or self._rename(body, tool)).parts[0]
+        if body.digest in history.flaws.errors:
+            history.flaws.errors.add(named.digest)
+        return named
 
     def _rename(self, result: Part, tool: str) -> _Made:
         renamed = part(result.kind, result.text, tool, result.call_id)
@@ -208,9 +246,8 @@ class Bodies:
         """Starting afresh when full costs each live run one more parse, and a hit no bookkeeping at all."""
         self._size += size + _ENTRY_BYTES
         if self._size > CACHE_BYTES:
-            self._made.clear()
-            self._names.clear()
-            self._tags.clear()
+            for cache in self._made, self._texts, self._names, self._tags, self._histories:
+                cache.clear()
             self._size = size
 
     def _salvaged(self, text: str) -> Any:
@@ -246,6 +283,13 @@ class Bodies:
 
     def _redacted(self, text: str) -> str:
         return self._redact(text) if self._redact and text else text
+
+
+def _encoded(message: Any) -> bytes:
+    try:
+        return msgspec.json.encode(message)
+    except UnicodeEncodeError:
+        return json.dumps(message).encode()  # which escapes half an emoji
 
 
 def _mend(text: str) -> str:

@@ -8,6 +8,7 @@ LangChain and Vercel messages. A shape is told by its keys, so a mixture reads a
 """
 
 import re
+from itertools import groupby
 from typing import Any
 
 import msgspec
@@ -37,6 +38,7 @@ _ROLES: dict[str, EventKind] = {
     **dict.fromkeys(("tool", "function", "ipython"), "tool_result"),
     "reasoning": "reasoning",
 }
+_ACTS = ("tool_call", "tool_result")
 _CALLS = frozenset({"tool_call", "tool-call", "tool_use", "toolUse", "functionCall", "server_tool_use", "mcp_tool_use"})
 _RESULTS = frozenset({"tool-result", "tool-error", "toolResult", "functionResponse", "function_response"})
 _RESULT_ENDINGS = ("tool_result", "call_response", "call_output")
@@ -47,6 +49,9 @@ _UNTYPED = (
     *("function_response", "inline_data", "inlineData", "image", "document", "video", "text"),
 )
 """Bedrock and Gemini blocks have no `type`: their one key names it."""
+_BESIDE_CONTENT = frozenset(
+    {"tool_calls", "invalid_tool_calls", "function_call", "reasoning", "reasoning_content", "additional_kwargs"}
+)
 _ERROR = re.compile(r'\s*(?:(?:Error|ERROR)(?::| executing tool)|\{\s*"error"\s*:\s*"[^"]{1,2000}"\s*\}\s*$)')
 
 
@@ -72,14 +77,17 @@ def read_message(message: Any, role: EventKind = "user") -> list[Entry]:
         return read_messages(message, role)
     if not isinstance(message, dict):
         return _content(message, role)
-    message = _unwrapped(message)
+    if "role" not in message:
+        message = _unwrapped(message)
     named = word(message.get("role") or message.get("type")).lower().removesuffix("chunk").removesuffix("message")
-    if "role" not in message and named not in ("", *_ROLES.keys() - {"reasoning"}):
+    if "role" not in message and named and _ROLES.get(named) in (None, "reasoning"):
         return _content([message], role)  # a Responses item, or a block with no message around it
     role = _ROLES.get(named, role)
     content = first(message, "parts", "content", "contents", "refusal", "text")
     if role == "tool_result" and not (isinstance(content, list) and any(map(_is_result, content))):
         return [_result(message)]
+    if _BESIDE_CONTENT.isdisjoint(message):
+        return _content(content, role)
     extras = mapping(message.get("additional_kwargs"))
     thought = first(message, "reasoning_content", "reasoning") or extras.get("reasoning_content")
     entries = _content(thought, "reasoning") if isinstance(thought, str) else []
@@ -117,6 +125,14 @@ def read_output(output: Any) -> Entry:
     return Entry("tool_result", _result_text(value if _are_blocks(value) else output))
 
 
+def is_block(value: Any) -> bool:
+    """Whether a value is a block of a message's content, and not JSON that someone wrote as their words."""
+    if not isinstance(value, dict):
+        return False
+    kind = _typed(value)[0]
+    return _is_content_block(value) or _is_result(value) or kind in _CALLS or kind in _THOUGHTS or "cachePoint" in value
+
+
 def _unwrapped(message: dict[str, Any]) -> dict[str, Any]:
     """A LangChain message without its serialisation."""
     if "lc" in message and isinstance(message.get("kwargs"), dict):
@@ -129,19 +145,20 @@ def _unwrapped(message: dict[str, Any]) -> dict[str, Any]:
 
 def _content(content: Any, role: EventKind) -> list[Entry]:
     """The entries of a message's content. Neighbouring pieces of text are one entry."""
-    spoken: list[tuple[Entry, list[str]]] = []
-    for block in content if isinstance(content, list) else [content]:
-        for entry in _block(block, "user" if role == "tool_result" else role):
-            if entry.kind in ("tool_call", "tool_result"):
-                spoken.append((entry, []))
-            elif entry.text and not entry.text.isspace():
-                if not spoken or spoken[-1][0].kind != entry.kind:
-                    spoken.append((entry, []))
-                spoken[-1][1].append(entry.text)
-    for entry, texts in spoken:
-        if texts:
-            entry.text = "\n".join(texts)
-    return [entry for entry, _ in spoken]
+    speaker = "user" if role == "tool_result" else role
+    entries = [
+        entry
+        for block in (content if isinstance(content, list) else [content])
+        for entry in _block(block, speaker)
+        if entry.kind in _ACTS or (entry.text and not entry.text.isspace())
+    ]
+    if len(entries) < 2:
+        return entries
+    joined: list[Entry] = []
+    for kind, group in groupby(entries, lambda entry: entry.kind):
+        alike = list(group)
+        joined += alike if kind in _ACTS else [Entry(kind, "\n".join(entry.text or "" for entry in alike))]
+    return joined
 
 
 def _block(block: Any, role: EventKind) -> list[Entry]:

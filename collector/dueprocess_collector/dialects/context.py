@@ -123,5 +123,7 @@ def _add_own(facts: Facts, key: str, value: Any, bodies: Bodies) -> None:
         facts.imported = bool(boolean(value))
     elif key == names.CLIPPED:
         facts.clipped = integer(value, 1, 2**63 - 1) or 1
+    elif key == names.DROPPED and value:
+        facts.marks = [*facts.marks, "dropped_spans"]
     elif key == names.REPAIRED and boolean(value):
         bodies.flaws.marks.add("odd_text")

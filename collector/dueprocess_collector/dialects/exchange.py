@@ -43,6 +43,8 @@ def _inputs(request: Any, bodies: Bodies) -> list[Part] | None:
         request = first(request, "messages", "input", "contents", "prompt", "prompts")
     if isinstance(request, list) and len(request) == 1 and isinstance(request[0], list):  # LangChain's batch of one
         request = request[0]
+    if isinstance(request, list):  # Langfuse lists a LangChain model's tools as messages
+        request = [message for message in request if not _is_tool_definition(message)]
     return None if _withheld(request) else bodies.messages(request)
 
 
@@ -55,11 +57,18 @@ def _outputs(response: Any, bodies: Bodies) -> list[Part] | None:
         elif not response.keys().isdisjoint(("output", "message")):
             response = first(response, "output", "message")
             response = mapping(response).get("message", response)
+        elif "parts" in mapping(response.get("content")):  # Google's ADK
+            response = response["content"]
         elif response and response.keys().isdisjoint(("content", "tool_calls", "lc", "type", "usage")):
             response = [{"content": response}]  # structured output
     if _withheld(response):
         return None
     return bodies.messages([response] if isinstance(response, str) else response, "assistant")
+
+
+def _is_tool_definition(message: Any) -> bool:
+    content = message.get("content") if isinstance(message, dict) and message.keys() == {"role", "content"} else None
+    return isinstance(content, dict) and content.get("type") == "function"
 
 
 def _withheld(value: Any) -> bool:

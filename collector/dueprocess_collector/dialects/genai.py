@@ -3,6 +3,7 @@
 from typing import Any
 
 from dueprocess_collector.dialects.bodies import Bodies
+from dueprocess_collector.dialects.chat import is_block, read_messages
 from dueprocess_collector.dialects.exchange import read_exchange
 from dueprocess_collector.dialects.execution import read_execution
 from dueprocess_collector.dialects.flattened import unflatten, whole
@@ -22,7 +23,7 @@ _OPERATIONS: dict[str, Role] = {
 }
 _MODEL_KEYS = frozenset(
     {"gen_ai.input.messages", "gen_ai.output.messages", "gen_ai.request.model", "gen_ai.response.model"}
-    | {"gen_ai.usage.input_tokens", "gen_ai.prompt.0.role", "gen_ai.completion.0.role", "gen_ai.prompt"}
+    | {"gen_ai.usage.input_tokens", "gen_ai.prompt.0.role", "gen_ai.completion.0.content", "gen_ai.prompt"}
 )
 _NOT_A_TOOL = "(merged tools)"  # Google's ADK sums up parallel calls in one more tool span
 
@@ -42,7 +43,7 @@ def read(span: Span, bodies: Bodies) -> Reading | None:
         reading.inputs = bodies.messages(attributes.get("pydantic_ai.all_messages"))
     _add_facts(reading.facts, attributes, bodies)
     reading.facts.role = role
-    if role == "model" and _is_unanswered(reading, span):
+    if role == "model" and _is_one_sided(reading, span):
         if len(reading.inputs or reading.outputs or ()) == 1:
             reading.facts.role = "message"
         reading.outputs = reading.outputs or []
@@ -72,13 +73,16 @@ def _role(span: Span) -> Role:
         return "model" if "gen_ai.input.messages" in attributes and "gen_ai.request.model" in attributes else "other"
     if "gen_ai.tool.name" in attributes or span.name.startswith("execute_tool "):
         return "tool"
+    if "embed" in span.name.lower():
+        return "other"
     if span.name.startswith("invoke_agent"):
         return "agent"
     described = span.name == DETAILS or any(name in (DETAILS, CHOICE) for name, _ in span.events)
+    described |= span.dropped and any(key.startswith("gen_ai.prompt.") for key in attributes)
     return "model" if described or not _MODEL_KEYS.isdisjoint(attributes) else "other"
 
 
-def _is_unanswered(reading: Reading, span: Span) -> bool:
+def _is_one_sided(reading: Reading, span: Span) -> bool:
     """Whether a span has messages on one side and no sign of a model's reply: one written by hand to record them."""
     if (reading.inputs is None) == (reading.outputs is None) or span.failed or span.dropped:
         return False
@@ -87,14 +91,12 @@ def _is_unanswered(reading: Reading, span: Span) -> bool:
 
 
 def _execution(span: Span, bodies: Bodies) -> Reading:
-    attributes, events = span.attributes, dict(span.events)
+    attributes = span.attributes
     arguments = first(attributes, "gen_ai.tool.call.arguments", "tool_arguments", "gcp.vertex.agent.tool_call_args")
     result = first(attributes, "gen_ai.tool.call.result", "tool_response", "gcp.vertex.agent.tool_response")
-    # On a tool span, Strands keeps the arguments in the tool message and the result in the choice.
-    if arguments is None:
-        arguments = events.get("gen_ai.tool.message", {}).get("content")
-    if result is None:
-        result = events.get(CHOICE, {}).get("message")
+    if span.events:
+        sent, returned = _in_events(span)
+        arguments, result = sent if arguments is None else arguments, returned if result is None else result
     reading = read_execution(
         span,
         bodies,
@@ -105,6 +107,18 @@ def _execution(span: Span, bodies: Bodies) -> Reading:
     )
     reading.facts.failed |= attributes.get("gen_ai.tool.status") == "error"
     return reading
+
+
+def _in_events(span: Span) -> tuple[Any, Any]:
+    """A tool's arguments and result where Strands keeps them: as the input and output of a model call."""
+    fields = {key: value for name, event in span.events if name != "exception" for key, value in event.items()}
+    sides = (sequence(fields.get(f"gen_ai.{side}.messages")) for side in ("input", "output"))
+    match [read_messages(messages) for messages in sides]:
+        case [call], [result]:
+            return call.arguments, result.text
+        case [call], _:
+            return call.arguments, None
+    return fields.get("content"), fields.get("message")
 
 
 def _messages(attributes: dict[str, Any], span: Span, bodies: Bodies) -> Reading:
@@ -118,7 +132,11 @@ def _messages(attributes: dict[str, Any], span: Span, bodies: Bodies) -> Reading
     for name, event in span.events:
         if name in ("gen_ai.content.prompt", "gen_ai.content.completion"):
             attributes = event | attributes
-    reading = read_exchange(attributes.get("gen_ai.prompt"), attributes.get("gen_ai.completion"), bodies)
+    reading = read_exchange(
+        first(attributes, "gen_ai.prompt", "gcp.vertex.agent.llm_request"),
+        first(attributes, "gen_ai.completion", "gcp.vertex.agent.llm_response"),
+        bodies,
+    )
     if inputs is None:
         sent = [_message(name, event) for name, event in span.events if name in MESSAGES]
         inputs = bodies.messages(sent or _numbered(attributes, "gen_ai.prompt."))
@@ -150,7 +168,7 @@ def _choice(choice: dict[str, Any], bodies: Bodies) -> list[Part] | None:
     if choice.get("index"):  # of several candidates, an application goes on with the first
         return []
     message = choice.get("message")
-    if mapping(message).keys().isdisjoint(("role", "content", "tool_calls")):
+    if not isinstance(message, dict) and mapping(message).get("role") != "assistant":
         message = {"content": _blocks(message)}
     return bodies.messages([{"tool_calls": choice.get("tool_calls")} | mapping(message)], "assistant")
 
@@ -158,9 +176,7 @@ def _choice(choice: dict[str, Any], bodies: Bodies) -> list[Part] | None:
 def _blocks(content: Any) -> Any:
     """Content that is a list of blocks in a string, as that list."""
     blocks = sequence(content)
-    marks = ("type", "text", "toolUse", "toolResult", "reasoningContent", "image", "document")
-    shaped = blocks and all(isinstance(block, dict) and not block.keys().isdisjoint(marks) for block in blocks)
-    return blocks if shaped else content
+    return blocks if blocks and all(map(is_block, blocks)) else content
 
 
 def _add_facts(facts: Facts, attributes: dict[str, Any], bodies: Bodies) -> None:

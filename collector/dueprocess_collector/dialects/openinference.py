@@ -47,8 +47,11 @@ def _model_call(attributes: dict[str, Any], dropped: bool, bodies: Bodies) -> Re
         reading.inputs = bodies.messages(listed) if listed else reading.inputs
         if dropped:
             bodies.flaws.marks.add("dropped")
-    if not (dropped and reading.outputs) and (listed := whole(unflatten(attributes, "llm.output_messages."))):
-        reading.outputs = bodies.messages([_once(message) for message in listed], "assistant")
+    if listed := whole(unflatten(attributes, "llm.output_messages.")):
+        outputs = bodies.messages([_once(message) for message in listed], "assistant") or []
+        # Either may leave out reasoning or calls, and only the list is sure to be messages.
+        if len(outputs) >= len(reading.outputs or ()) and not (dropped and reading.outputs):
+            reading.outputs = outputs
     if reading.inputs and reading.inputs[0].kind != "tools":
         offered = [mapping(tool).get("json_schema") for tool in unflatten(attributes, "llm.tools.") or []]
         reading.inputs = bodies.tools(offered) + reading.inputs

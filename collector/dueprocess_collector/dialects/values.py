@@ -64,7 +64,8 @@ def text_of(value: Any) -> str:
 
 def integer(value: Any, low: int, high: int) -> int | None:
     """A whole number within bounds, however it is written."""
-    value = parsed(value)
+    if isinstance(value, str):
+        value = parsed(value)
     return int(value) if type(value) in (int, float) and low <= value <= high and value == int(value) else None
 
 
