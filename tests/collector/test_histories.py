@@ -352,3 +352,16 @@ def test_reasoning_that_only_a_history_shows_stands_before_its_answer():
     run = run_of(chat(0, [user("Go")], said("Sure?")), chat(1, [user("Go"), thought, user("yes")], said("Done")))
 
     assert story(run) == ["user: Go", "reasoning: Hm", "assistant: Sure?", "user: yes", "assistant: Done"]
+
+
+def test_a_hand_offs_result_comes_before_the_new_agents_prompt():
+    history = [user("Refund me"), calls(("transfer", {}, "a")), result("a", "billing")]
+    run = run_of(*dialogue([*history, said("Done")], lambda shown: [system(f"Agent {len(shown)}"), *shown]))
+
+    assert story(run)[2:] == ["transfer({})", "transfer gave billing", "system: Agent 3", "assistant: Done"]
+
+
+def test_an_opening_that_was_sent_again_in_another_trace_is_one_turn():
+    timed_out = chat(0, YES_TWICE[:1], said("Are you sure?"), trace=99)
+
+    assert story(run_of(timed_out, *dialogue(YES_TWICE))) == YES_TWICE_TOLD

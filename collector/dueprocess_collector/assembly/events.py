@@ -16,7 +16,7 @@ from dueprocess_schemas.log import Event
 def events_of(steps: list[Step]) -> tuple[list[Event], set[Step]]:
     """The events in order, and the model calls whose output a later history shows."""
     timeline = Timeline()
-    histories, executions = Histories(timeline), Executions(timeline)
+    histories, executions = Histories(timeline, steps), Executions(timeline)
 
     def change(step: Step) -> None:
         timeline.items += [Item(part, step, step.seen.end) for part in step.seen.outputs]

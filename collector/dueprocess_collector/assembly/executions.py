@@ -12,6 +12,8 @@ _MAX_CONCURRENT = 32
 
 
 class Executions:
+    """Adds a run's tool spans to its timeline: the call at a span's start, and the result at its end."""
+
     def __init__(self, timeline: Timeline) -> None:
         self._timeline = timeline
         self._calls: dict[Step, Item] = {}

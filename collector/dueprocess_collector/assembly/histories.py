@@ -7,6 +7,7 @@ history was windowed, summarised or rewritten, and the news begins after the las
 import re
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from dueprocess_collector.assembly.executions import prefers_history
 from dueprocess_collector.assembly.steps import Step
@@ -32,17 +33,28 @@ class _Call:
 
 
 class Histories:
-    def __init__(self, timeline: Timeline) -> None:
+    """Adds a run's model calls and recorded messages to its timeline. Give them in the order of their times."""
+
+    def __init__(self, timeline: Timeline, steps: list[Step]) -> None:
         self._timeline = timeline
+        self._repeats_history = any(
+            part.kind in _SPOKEN
+            for step in reversed(steps)
+            if step.seen.facts.role == "model"
+            for part in step.seen.inputs
+        )
         self._open: list[_Call] = []
         """The calls that no later call has continued, oldest first."""
         self._calls: dict[Step, _Call] = {}
         self._latest: _Call | None = None
         self._keys: dict[int, tuple[Hashable, ...]] = {}
         self._known: dict[Hashable, Item] = {}
+        """Every event so far, by its surest key."""
         self._followers: dict[Item, list[Part]] = {}
+        """For something that a model said, what came after it in the latest history."""
         self._prompts: set[str] = set()
         self._question: tuple[Item, _Call] | None = None
+        """The user's last message, and the last call that it was news to."""
         self._stateless = False
         self.recovered: set[Step] = set()
         """The calls whose output is known from a later history, if from nowhere else."""
@@ -57,11 +69,14 @@ class Histories:
         news: list[Item] = []
         for part in call.system:
             self._prompt(part, step, news)
+        prompts = len(news)
         if call.history:
             self._read(call, self._boundary(call, news), news)
             self._open = [*self._open[1 - _MAX_OPEN :], call]
             self._latest = call
-        self._timeline.items += news
+        # The results of the last calls came before a new prompt did, as at a hand-off.
+        results = list(takewhile(lambda item: item.partner, news[prompts:]))
+        self._timeline.items += [*results, *news[:prompts], *news[prompts + len(results) :]]
 
     def answer(self, step: Step) -> None:
         """Add a model call's output."""
@@ -173,9 +188,9 @@ class Histories:
             return True
         if earlier is not self._latest or earlier.system != call.system or earlier.step.within is not call.step.within:
             return False
-        same_trace = earlier.step.seen.trace_id == call.step.seen.trace_id
+        same_turn = self._repeats_history or earlier.step.seen.trace_id == call.step.seen.trace_id
         said_again = self._timeline.unechoed.find(self._keys_of(call.history[-1])) is not None
-        return call.has_past or (same_trace and not (self._is_stateless(call) or said_again))
+        return call.has_past or (same_turn and not (self._is_stateless(call) or said_again))
 
     def _old(self, part: Part, call: _Call, anchor: Item, news: list[Item]) -> None:
         """Take note of something before the boundary. If it is not known, the application put it there."""

@@ -67,6 +67,8 @@ class Waiting:
 
 
 class Timeline:
+    """The items in the order in which they were first told, and those that each kind of witness may yet tell."""
+
     def __init__(self) -> None:
         self.items: list[Item] = []
         self.unproduced = Waiting("produced")
