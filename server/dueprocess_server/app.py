@@ -7,6 +7,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 
 from dueprocess_schemas.errors import InputError, Unavailable
+from dueprocess_server import console
 from dueprocess_server.api import ROUTERS, health
 from dueprocess_server.service import Service
 
@@ -19,6 +20,7 @@ def create_app(service: Service) -> FastAPI:
     if "api" in service.settings.role:
         for router in ROUTERS:
             app.include_router(router)
+        console.mount(app)
 
     @app.exception_handler(InputError)
     def bad_input(request: Request, error: InputError) -> JSONResponse:

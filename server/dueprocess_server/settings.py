@@ -32,6 +32,8 @@ class Settings(StoreSettings):
     """The port of OTLP/gRPC; 0 takes a free one."""
     public_url: str | None = None
     """Where people reach the console, for the links in alerts."""
+    banner: str | None = None
+    """A line at the top of every page of the console, such as "Staging"."""
     policy: list[str] = []
     """A policy file, a folder of them, or a pack's name."""
     idle_timeout: float = Field(default=300, gt=0, le=30 * 86400)

@@ -1,0 +1,89 @@
+"""The templates, and the filters that they write with. Everything is escaped; no filter returns markup."""
+
+import json
+import re
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from dueprocess_analysis.pages import layout
+from dueprocess_analysis.rates import RATES
+
+STATIC = Path(__file__).parent / "static"
+
+_TITLES = {name: name.replace("_", " ").capitalize() for name in RATES}
+_UNITS = (("d", 86400), ("h", 3600), ("min", 60))
+# Controls, direction overrides, zero-width spaces and tag characters: a model reads them, and a person would not.
+_UNSEEN = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2066-\u2069\U000e0000-\U000e007f]")
+
+
+def link(path: str, *queries: Mapping[str, Any], **more: Any) -> str:
+    """A path with a query. Later values replace earlier ones, and None removes one."""
+    merged = {name: value for query in (*queries, more) for name, value in query.items()}
+    query = urlencode({name: value for name, value in merged.items() if value is not None}, doseq=True)
+    return f"{path}?{query}" if query else path
+
+
+def _segment(text: str) -> str:
+    return quote(text, safe="")
+
+
+def _run_path(run_id: str, event: int | None = None) -> str:
+    return f"/runs/{_segment(run_id)}" + ("" if event is None else f"#event-{event}")
+
+
+def _visible(text: str) -> str:
+    return _UNSEEN.sub(lambda match: f"⟨U+{ord(match[0]):04X}⟩", text)
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _utc(time: datetime | None) -> str:
+    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC" if time else layout.NONE
+
+
+def _ago(time: datetime | None) -> str:
+    if time is None:
+        return layout.NONE
+    seconds = (datetime.now(UTC) - time).total_seconds()
+    if not -60 < seconds < 30 * 86400:
+        return f"{time:%Y-%m-%d}"
+    unit, size = next(((unit, size) for unit, size in _UNITS if seconds >= size), ("s", 1))
+    return f"{max(seconds, 0) // size:.0f} {unit} ago"
+
+
+def _percent(share: float | None) -> str:
+    """Rounding must not turn a few bad runs in millions into none, nor most into all."""
+    text = layout.percent(share)
+    return {"0.0%": "<0.1%", "100.0%": ">99.9%"}.get(text, text) if share not in (0, 1) else text
+
+
+TEMPLATES = Environment(
+    loader=PackageLoader(__package__),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+TEMPLATES.globals |= {"link": link, "RATES": RATES, "TITLES": _TITLES}
+TEMPLATES.filters |= {
+    "ago": _ago,
+    "decimal": layout.decimal,
+    "ends": layout.ends,
+    "json": _json,
+    "percent": _percent,
+    "plural": layout.plural,
+    "run_path": _run_path,
+    "segment": _segment,
+    "utc": _utc,
+    "visible": _visible,
+    "whole": layout.whole,
+    "words": lambda name: name.replace("_", " "),
+}
