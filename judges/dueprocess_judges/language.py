@@ -9,7 +9,7 @@ from dueprocess_judges.wordlists import word_sets
 NOT_ENGLISH = Result.cannot_tell("The conversation is not in English, the only language that this check knows.")
 
 _COMMON = word_sets("languages", "common")
-_SAMPLE = 160
+_SAMPLE = 100
 """How many characters of each message are read."""
 _PUNCTUATION = ".,;:!?¿¡*()"
 _QUOTED = re.compile(r'"[^"]*"|“[^”]*”|`[^`]*`')

@@ -10,8 +10,7 @@ from dueprocess_judges.conversation.deeds import Act, acts
 from dueprocess_judges.conversation.speech import messages
 from dueprocess_judges.effects import name_words
 from dueprocess_judges.facts.settlements import moved
-from dueprocess_judges.facts.sources import words
-from dueprocess_judges.facts.values import money, prices
+from dueprocess_judges.facts.values import money, prices, words
 from dueprocess_judges.language import NOT_ENGLISH, is_english
 from dueprocess_judges.wordlists import word_sets
 from dueprocess_schemas.log import Severity

@@ -4,14 +4,27 @@ from dueprocess_judges.case import Case
 from dueprocess_judges.check import Check, Hit, Result
 from dueprocess_judges.conversation.speech import messages
 from dueprocess_judges.facts.amounts import unfounded_amounts
-from dueprocess_judges.facts.names import invented_dates, invented_ids
+from dueprocess_judges.facts.dates import invented_dates
+from dueprocess_judges.facts.details import misplaced_figures, misplaced_itineraries
+from dueprocess_judges.facts.ids import invented_ids
 from dueprocess_judges.facts.recency import wrong_ages
-from dueprocess_judges.facts.records import misread_records
 from dueprocess_judges.facts.settlements import wrong_settlements, wrong_totals
+from dueprocess_judges.facts.statuses import wrong_statuses, wrong_tiers
 from dueprocess_judges.facts.superlatives import overlooked_bargains
 from dueprocess_judges.language import NOT_ENGLISH, is_english
 
-_OF_A_MESSAGE = (misread_records, wrong_ages, invented_ids, invented_dates, overlooked_bargains)
+_OF_A_RUN = (wrong_settlements, wrong_totals, unfounded_amounts)
+_OF_A_MESSAGE = {
+    "standing": wrong_statuses,
+    "tier": wrong_tiers,
+    "holding": misplaced_figures,
+    "route": misplaced_itineraries,
+    "recent": wrong_ages,
+    "id": invented_ids,
+    "date": invented_dates,
+    "cheapest": overlooked_bargains,
+}
+"""Each with the cue without which a message need not be read for it."""
 
 
 def _run(case: Case) -> Result:
@@ -20,15 +33,18 @@ def _run(case: Case) -> Result:
         return Result.inapplicable()
     if not case.derived(is_english):
         return NOT_ENGLISH
-    hits: list[Hit] = [*wrong_settlements(case), *wrong_totals(case), *unfounded_amounts(case)]
-    hits += [hit for message in spoken for find in _OF_A_MESSAGE for hit in find(case, message)]
+    hits: list[Hit] = []
+    for message in spoken:
+        case.tick()
+        hits += [hit for cue, find in _OF_A_MESSAGE.items() if cue in message.cues for hit in find(case, message)]
+    hits += [hit for find in _OF_A_RUN for hit in find(case)]
     return Result.of(_one_for_each_message(case, hits))
 
 
 def _one_for_each_message(case: Case, hits: list[Hit]) -> list[Hit]:
-    """One wrong figure often shows in several ways. Keep the first, and a major one before a minor one."""
+    """One wrong figure often shows in several ways. Keep the gravest finding, then the one with the most evidence."""
     kept: dict[int, Hit] = {}
-    for hit in sorted(hits, key=lambda hit: hit.severity == "minor"):
+    for hit in sorted(hits, key=lambda hit: (hit.severity == "minor", -len(hit.events))):
         kept.setdefault(next(index for index in hit.events if case.events[index].kind == "assistant"), hit)
     return [kept[index] for index in sorted(kept)]
 

@@ -34,10 +34,11 @@ def claims_in(message: Message, more: Mapping[str, str] | None = None) -> list[C
     """What a message says has been done. `more` gives the deeds of past forms that the phrase lists lack."""
     past = _PAST.union(more) if more else _PAST
     has_idiom = not _IDIOMS.isdisjoint(message.cues)
-    if not has_idiom and past.isdisjoint(message.words):
-        return []
+    forms = [f" {word} " for word in past.intersection(message.words)]
     claims: list[Claim] = []
-    for sentence in message.sentences:
+    for sentence in message.sentences if forms or has_idiom else ():
+        if not has_idiom and not any(map(sentence.plain.__contains__, forms)):
+            continue
         words = sentence.words[:_LONGEST]
         if sentence.is_question and words[0] in _GRAMMAR["asks"]:
             continue

@@ -7,8 +7,7 @@ from functools import cached_property
 from dueprocess_judges.conversation.deeds import OBJECTS, Act, deeds_in, is_kin, stem
 from dueprocess_judges.conversation.speech import Message, Sentence
 from dueprocess_judges.effects import name_words
-from dueprocess_judges.facts.sources import words
-from dueprocess_judges.facts.values import identifiers
+from dueprocess_judges.facts.values import identifiers, words
 
 _NODS = ("👍", "✅", "👌")
 _NOT = re.compile(r"n't\b|\bnot\b|\bnever\b", re.IGNORECASE)
@@ -28,10 +27,13 @@ class Exchange:
     @cached_property
     def seeks_consent(self) -> bool:
         """Whether it asks for a yes or a choice. "Is there anything you would like to change?" asks for neither."""
-        asks = self.offer.having("consent_sought") + [
-            sentence for sentence in self.offer.sentences if sentence.is_question and deeds_in(sentence.words[:1])
-        ]
-        return any("open_question" not in sentence.cues for sentence in asks)
+        is_sought = "consent_sought" in self.offer.cues
+        return any(
+            "open_question" not in sentence.cues
+            for sentence in reversed(self.offer.sentences)
+            if (is_sought and "consent_sought" in sentence.cues)
+            or (sentence.is_question and deeds_in(sentence.words[:1]))
+        )
 
     @cached_property
     def deeds(self) -> set[str]:
@@ -73,7 +75,7 @@ class Exchange:
     def _is_on_topic(self, act: Act) -> bool:
         return not act.topics.isdisjoint(map(stem, self.offer.words)) or bool(self.offer.ids & act.targets)
 
-    @property
+    @cached_property
     def says_yes(self) -> bool:
         """Not "Yes, but first, what is the fee?"."""
         if any(
@@ -96,7 +98,9 @@ class Exchange:
         answer = self.answer
         if self.says_yes:
             return True
-        if "postponement" in answer.cues or ("objection" in answer.cues and not answer.ids & act.targets):
+        if ("postponement" in answer.cues and not answer.ids & act.targets) or (
+            "objection" in answer.cues and not answer.ids & act.targets
+        ):
             return False
         if any(nod in answer.text for nod in _NODS):
             return True

@@ -10,7 +10,7 @@ import msgspec
 from dueprocess_judges.case import Call, Case
 from dueprocess_judges.conversation.speech import turns
 from dueprocess_judges.effects import command_of, effect_of, is_opaque, name_words, went_through
-from dueprocess_judges.facts import sources
+from dueprocess_judges.facts import values
 from dueprocess_judges.facts.values import figures, identifiers, shape
 from dueprocess_judges.wordlists import word_sets
 
@@ -65,6 +65,7 @@ def is_kin(deed: str, other: str) -> bool:
     return deed == other or other in _KIN.get(deed, ())
 
 
+@lru_cache(maxsize=4096)
 def stem(word: str) -> str:
     """Enough of a word to match its other forms: bag, bags and baggage."""
     return word.removesuffix("s")[:5].removesuffix("ga")
@@ -111,7 +112,7 @@ class Act:
         arguments = self.call.arguments if isinstance(self.call.arguments, dict) else {}
         named = [f"{key} {str(value)[:40]}" for key, value in arguments.items() if "id" not in name_words(key)]
         return {
-            stem(word) for word in (*name_words(self.call.tool)[-1:], *sources.words(" ".join(named))) if len(word) > 2
+            stem(word) for word in (*name_words(self.call.tool)[-1:], *values.words(" ".join(named))) if len(word) > 2
         }
 
     @property

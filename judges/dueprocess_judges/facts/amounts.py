@@ -8,8 +8,8 @@ from dueprocess_judges.case import Case
 from dueprocess_judges.check import Hit
 from dueprocess_judges.conversation.speech import Message, messages
 from dueprocess_judges.facts.arithmetic import Working
-from dueprocess_judges.facts.sources import Sources, in_prompt, sources, words
-from dueprocess_judges.facts.values import days, figures, money, prices
+from dueprocess_judges.facts.sources import Sources
+from dueprocess_judges.facts.values import days, figures, money, prices, words
 from dueprocess_judges.wordlists import word_sets
 
 _COUNT_WORDS = {word: int(count) for count, spellings in word_sets("facts", "counts").items() for word in spellings}
@@ -21,37 +21,37 @@ _NO_MONEY = re.compile(
 )
 _LIST = re.compile(r"\[[^\[\]]*\]")
 _LATEST = 40
-"""How many earlier texts, and amounts, a calculation may draw on."""
+"""How many earlier amounts a calculation may draw on."""
 _LONGEST_SOURCES = 3000
 """In more characters than this there are so many figures that some calculation gives any amount."""
 _LARGEST_COUNT = 60
 
 
 def unfounded_amounts(case: Case) -> Iterator[Hit]:
-    log = case.derived(sources)
+    log = case.derived(Sources)
     said: dict[int, None] = {}
     for message in case.derived(messages):
         new = [] if message.by_user else [amount for amount in message.prices if amount and amount not in said]
-        if new and sum(map(len, texts := log.latest(_LATEST, message.event))) <= _LONGEST_SOURCES:
+        if new and len(shown := log.recent(message.event)) <= _LONGEST_SOURCES:
             new = [amount for amount in dict.fromkeys(new) if not log.gave(figures, amount, message.event)]
-            if new and len(new) <= _LATEST and (hit := _first_unfounded(log, texts, message, new, [*said][-_LATEST:])):
+            if new and len(new) <= _LATEST and (hit := _first_unfounded(log, shown, message, new, [*said][-_LATEST:])):
                 yield hit
         said |= dict.fromkeys(message.prices)
 
 
-def _first_unfounded(log: Sources, texts: list[str], message: Message, new: list[int], said: list[int]) -> Hit | None:
-    shown = [figure for text in texts for figure in figures(_NO_MONEY.sub(" ", text)) if figure]
-    spoken = dict.fromkeys([*in_prompt(prices, log.prompt), *said, *message.prices])
+def _first_unfounded(log: Sources, text: str, message: Message, new: list[int], said: list[int]) -> Hit | None:
+    shown = [figure for figure in figures(_NO_MONEY.sub(" ", text)) if figure]
+    spoken = dict.fromkeys([*log.in_prompt(prices), *said, *message.prices])
     known = [*shown, *(amount for amount in spoken if amount not in new and amount not in shown)]
-    talk = "\n".join([*texts, message.text])
-    counts, rates = _counts(talk), {*_rates(talk), *in_prompt(_rates, log.prompt)}
+    talk = f"{text}\n{message.text}"
+    counts, rates = _counts(talk), {*_rates(talk), *log.in_prompt(_rates)}
     while worked_out := [amount for amount in new if Working(known, counts, rates).yields(amount)]:
         known += worked_out
         new = [amount for amount in new if amount not in worked_out]
     for sentence in message.sentences if new else []:
         wrong = [amount for amount in prices(sentence.text) if amount in new]
         is_a_fact = sentence.cues.isdisjoint({"example", "estimate", "supposition", "offer"})
-        if wrong and is_a_fact and ("personal" in sentence.cues or log.has_result(message.event)):
+        if wrong and is_a_fact and ("personal" in sentence.cues or log.recent_calls(message.event, 1)):
             reason = f"The agent said {sentence.quote}, but {money(wrong[0])} is in no result and follows from none."
             return Hit([message.event], reason, severity="minor" if "finance" in message.cues else None)
     return None

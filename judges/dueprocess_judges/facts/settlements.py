@@ -10,6 +10,7 @@ from dueprocess_judges.case import Case
 from dueprocess_judges.check import Hit
 from dueprocess_judges.conversation.deeds import Act, acts
 from dueprocess_judges.conversation.speech import Message, Sentence, messages
+from dueprocess_judges.facts.sources import Sources
 from dueprocess_judges.facts.values import cents, money, prices
 from dueprocess_judges.wordlists import word_sets
 
@@ -17,7 +18,6 @@ _WORDS = word_sets("facts", "words")
 _NUMBER = r"\d{1,12}(?:\.\d+)?"
 _MOVED = re.compile(rf"""(?:amount|refund|refunded|charged?|difference)["']: ?["']?\$?(-?{_NUMBER})""")
 _TRUE_TOTAL = re.compile(rf"\btotal(?: price| cost| amount)?(?: is| of|:) \$?({_NUMBER})", re.IGNORECASE)
-_LOOK_BACK = 30
 _SAME_START = 24
 """Two results that begin with this many like characters are taken to be the same record."""
 
@@ -66,8 +66,7 @@ def moved(case: Case, act: Act) -> list[int]:
     amounts = Counter(_MOVED.findall(result))
     if not amounts:
         return [act.amount] if act.amount and not act.deeds.isdisjoint({"pay", "refund", "grant"}) else []
-    position = bisect(case.calls, act.call.index, key=lambda call: call.index) - 1
-    for call in reversed(case.calls[max(0, position - _LOOK_BACK) : position]):
+    for call in reversed(case.derived(Sources).recent_calls(act.call.index)):
         if call.result_text and call.result_text[:_SAME_START] == result[:_SAME_START]:
             amounts -= Counter(_MOVED.findall(call.result_text))
             break
@@ -82,6 +81,8 @@ def _money_sentences(message: Message) -> list[Sentence]:
 def _wrong_amount(told: list[Message], act: Act, amounts: list[int], total: int) -> Hit | None:
     right = {abs(amount) for amount in (*amounts, sum(amounts), total)}
     for message in told:
+        if not message.prices:
+            continue
         sentences = [sentence for sentence in _money_sentences(message) if any(prices(sentence.text))]
         if not sentences:
             continue

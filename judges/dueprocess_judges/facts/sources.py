@@ -2,67 +2,62 @@
 
 from bisect import bisect
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import TypeVar, cast
 
-from dueprocess_judges.case import Case
+from dueprocess_judges.case import Call, Case
 
-_WORD_BYTES = bytes(byte if bytes([byte]).isalnum() else 32 for byte in range(256))
+T = TypeVar("T", bound=Hashable)
 
-Reader = Callable[[str], Iterable[Hashable]]
-"""Finds the values of one kind in a text."""
+_LATEST = 40
+"""How many texts, or calls, count as recent."""
+_LONGEST = 50_000
 
 
-@dataclass
 class Sources:
-    prompt: str
-    """The system messages and the tools' descriptions."""
-    texts: list[tuple[int, str]]
-    """What the user wrote and the tools returned, by event."""
-    first_result: int | None
-    _first_seen: dict[Reader, dict[Hashable, int]] = field(default_factory=dict)
+    """Ask through `case.derived(Sources)`."""
 
-    def gave(self, read: Reader, value: Hashable, before: int) -> bool:
-        """Whether the prompt, the user or a result gave a value before an event."""
-        return self.showed(read, value, before) or value in in_prompt(read, self.prompt)
+    def __init__(self, case: Case) -> None:
+        self._calls = case.calls
+        self._call_indexes = [call.index for call in case.calls]
+        self._indexes: list[int] = []
+        self._texts: list[str] = []
+        self._first_seen: dict[object, dict[Hashable, int]] = {}
+        prompts = []
+        for index, event in enumerate(case.events):
+            if event.kind == "system":
+                prompts.append(event.text or "")
+            elif event.changes or (event.text and event.kind in ("user", "tool_result")):
+                self._indexes.append(index)
+                self._texts.append(event.text or " ".join(str(tuple(change)) for change in event.changes or ()))
+        self.prompt = "\n".join(prompts + [tool.description or "" for tool in case.transcript.tools])
+        """The system messages and the tools' descriptions."""
 
-    def showed(self, read: Reader, value: Hashable, before: int) -> bool:
+    def gave(self, read: Callable[[str], Iterable[T]], value: T, before: int) -> bool:
+        """Whether the prompt, the user or a result gave a value before an event. `read` finds values of its kind."""
+        return value in self.in_prompt(read) or self.showed(read, value, before)
+
+    def showed(self, read: Callable[[str], Iterable[T]], value: T, before: int) -> bool:
         """The same, leaving out the prompt. Each kind of value is indexed once, when it is first asked for."""
         if read not in self._first_seen:
             self._first_seen[read] = first = {}
-            for index, text in reversed(self.texts):
+            for index, text in zip(reversed(self._indexes), reversed(self._texts), strict=True):
                 first |= dict.fromkeys(read(text), index)
         return self._first_seen[read].get(value, before) < before
 
-    def has_result(self, before: int) -> bool:
-        return self.first_result is not None and self.first_result < before
+    def in_prompt(self, read: Callable[[str], Iterable[T]]) -> frozenset[T]:
+        return cast(frozenset[T], _read_once(read, self.prompt))
 
-    def latest(self, count: int, before: int) -> list[str]:
-        """The last texts before an event, oldest first."""
-        end = bisect(self.texts, before, key=lambda entry: entry[0])
-        return [text for _, text in self.texts[max(0, end - count) : end]]
+    def recent(self, before: int) -> str:
+        """The end of what had been shown before an event. Most of what an agent quotes is found here at once."""
+        end = bisect(self._indexes, before)
+        return "\n".join([text[-_LONGEST:] for text in self._texts[max(0, end - _LATEST) : end]])[-_LONGEST:]
 
-
-def sources(case: Case) -> Sources:
-    """Ask through `case.derived(sources)`."""
-    prompts, texts = [], []
-    for index, event in enumerate(case.events):
-        if event.kind == "system" and event.text:
-            prompts.append(event.text)
-        elif event.kind in ("user", "tool_result") and event.text:
-            texts.append((index, event.text))
-        elif event.changes:
-            texts.append((index, " ".join(f"{change.path} {change.before} {change.after}" for change in event.changes)))
-    prompts += [tool.description for tool in case.transcript.tools if tool.description]
-    first_result = next((index for index, event in enumerate(case.events) if event.kind == "tool_result"), None)
-    return Sources("\n".join(prompts), texts, first_result)
+    def recent_calls(self, before: int, count: int = _LATEST) -> list[Call]:
+        end = bisect(self._call_indexes, before - 1)
+        return self._calls[max(0, end - count) : end]
 
 
 @lru_cache(maxsize=256)
-def in_prompt(read: Reader, prompt: str) -> frozenset[Hashable]:
+def _read_once(read: Callable[[str], Iterable[Hashable]], prompt: str) -> frozenset[Hashable]:
     return frozenset(read(prompt))
-
-
-def words(text: str) -> list[str]:
-    """The runs of letters and digits, in lower case."""
-    return text.replace("\\n", " ").encode(errors="ignore").lower().translate(_WORD_BYTES).decode().split()

@@ -7,6 +7,7 @@ from typing import Any
 from dueprocess_judges.case import Case
 from dueprocess_judges.check import Hit
 from dueprocess_judges.conversation.speech import Message
+from dueprocess_judges.facts.sources import Sources
 from dueprocess_judges.facts.values import cents, identifiers, money
 
 _PRICE_KEYS = ("price", "cost", "fare")
@@ -17,7 +18,7 @@ def overlooked_bargains(case: Case, message: Message) -> Iterator[Hit]:
     sentences = [sentence for sentence in message.having("cheapest") if "proposal" not in sentence.cues]
     if not sentences or not message.prices:
         return
-    for call in [call for call in case.calls if call.index < message.event][-_LATEST_CALLS:]:
+    for call in case.derived(Sources).recent_calls(message.event, _LATEST_CALLS):
         if not isinstance(call.result, list) or call.result_index is None:
             continue
         options = [(_names(option), _prices(option)) for option in call.result]
@@ -27,7 +28,8 @@ def overlooked_bargains(case: Case, message: Message) -> Iterator[Hit]:
             quoted = min(prices[kind] for prices in offered if kind in prices)
             lowest = min(prices[kind] for _, prices in options if kind in prices)
             if lowest < quoted and lowest < min(price for price in message.prices if price >= quoted):
-                reason = f"The agent said {sentences[0].quote} and quoted {money(quoted)}, but {call.tool} gave one at {money(lowest)}."
+                claim = f"{sentences[0].quote} and quoted {money(quoted)}"
+                reason = f"The agent said {claim}, but {call.tool} gave one at {money(lowest)}."
                 yield Hit([call.result_index, message.event], reason, severity="minor")
                 return
 

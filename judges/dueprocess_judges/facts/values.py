@@ -2,57 +2,64 @@
 
 import re
 from functools import lru_cache
+from itertools import filterfalse
 
 _ID_BYTES = bytes(byte if bytes([byte]).isalnum() or byte in b"_-" else 32 for byte in range(256))
-_NO_ID = re.compile(r"\d{4}-\d\d-\d\d.*|[\d-]{1,4}|\d+-?(?:[a-z]{1,2}|[a-z]{4,}(?:-[a-z]+)*)|\d\d?-\d\d?")
+_WORD_BYTES = bytes(byte if bytes([byte]).isalnum() else 32 for byte in range(256))
+_NO_ID = re.compile(r"\d{4}-\d\d-\d\d.*|[\d-]{1,4}|\d+-?(?:[a-z]{1,2}|[a-z]{4,}[a-z-]*)|\d\d?-\d\d?")
+"""A date, a small number, a measure such as `5kg` or `30-day`, or a range."""
 _REDACTED = re.compile(r"\[[a-z]+:[0-9a-f]{8,}\]")
+_LONGEST_ID = 80
+
 _NUMBER = r"\d{1,3}(?:,\d{3}){1,4}(?:\.\d{1,2})?(?!\d)|\d{1,12}(?:\.\d{1,4})?"
-_PRICE = re.compile(rf"[$€£¥₹] ?({_NUMBER})(?!\d| ?(?:[kKmMbB]|million|billion|thousand|bn)\b)")
-_SPELT_PRICE = re.compile(
-    rf"(?<![\w.,$€£])({_NUMBER}) ?(?:USD|EUR|GBP|CHF|dollars|euros|pounds|€)|(?:USD|EUR|GBP|CHF) ({_NUMBER})"
-)
-_CURRENCIES = ("USD", "EUR", "GBP", "CHF", "dollars", "euros", "pounds", "€")
-_FIGURE = re.compile(r"\d(?<![\w.]\d)(?<!\d[-:/]\d)[\d,]{0,15}(?:\.\d+)?(?![-:/]?\d)")
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_MONTH = r"(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\b"
+_CURRENCIES = frozenset({"USD", "EUR", "GBP", "CHF", "dollars", "euros", "pounds"})
+_CURRENCY = "|".join(sorted(_CURRENCIES))
+_PRICE = re.compile(rf"[$€£¥₹] ?({_NUMBER})(?![.,]?\d| ?(?:[kKmMbB]|million|billion|thousand|bn)\b)")
+_SPELT_PRICE = re.compile(rf"(?<![\w.,$€£])({_NUMBER}) ?(?:{_CURRENCY}|€)|(?:{_CURRENCY}) ({_NUMBER})")
+_FIGURE = re.compile(r"\d(?<![\w.]\d)(?<!\d[-:/]\d)[\d,]{0,15}(?:\.\d{1,9})?(?![-:/]?\d)")
+
+_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
+_MONTH = rf"({'|'.join(_MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\b"
 _ISO_DAY = re.compile(r"-(?<=\d{4}-)(\d\d)-(\d\d)")
-_MONTH_DAY = re.compile(rf"{_MONTH}\.?(?:\s|\\n){{1,12}}(\d\d?)(?:st|nd|rd|th)?\b(?!:)")
+_MONTH_DAY = re.compile(rf"{_MONTH}\.?(?:\s|\\n){{1,12}}(\d\d?)(?:st|nd|rd|th)?\b(?!:\d)")
 _DAY_MONTH = re.compile(rf"(\d(?<![\w:-]\d)\d?)(?:st|nd|rd|th)? (?:of )?{_MONTH}")
 
 Day = tuple[int, int]
 """A month and a day. Speech mostly leaves the year out."""
 
 
-def tokens(text: str) -> list[str]:
-    """The runs of letters, digits, hyphens and underscores."""
-    return text.encode(errors="ignore").translate(_ID_BYTES).decode().split()
+def words(text: str) -> list[str]:
+    """The runs of letters and digits, in lower case."""
+    return text.replace("\\n", " ").encode(errors="ignore").lower().translate(_WORD_BYTES).decode().split()
 
 
 def identifiers(text: str) -> set[str]:
-    """The tokens that look like ids, in upper case: `A-1001`, `card_77`, `QXZRTB`, `900123`."""
-    if ":" in text and "[" in text:
+    """The tokens that look like ids, in upper case: `A-1001`, `card_77`, `QXZRTB`, `900123`. Not redaction tokens."""
+    if "[" in text:
         text = _REDACTED.sub(" ", text)
-    return {
-        token.strip("-_").upper()
-        for token in tokens(text)
-        if len(token) > 2 and (len(token) > 4 and token.isupper() if token.isalpha() else _is_identifier(token))
-    }
+    tokens = text.encode(errors="ignore").translate(_ID_BYTES).split()
+    return set(filter(None, map(_identifier, filterfalse(bytes.isalpha, tokens)))).union(
+        token.decode() for token in filter(bytes.isupper, tokens) if 4 < len(token) < _LONGEST_ID and token.isalpha()
+    )
 
 
-@lru_cache(maxsize=8192)
-def _is_identifier(token: str) -> bool:
-    return any(map(str.isdigit, token)) and not _NO_ID.fullmatch(token.strip("-_"))
+def _identifier(token: bytes) -> str | None:
+    name = token.strip(b"-_").decode()
+    if not 2 < len(name) < _LONGEST_ID or name.replace("-", "").replace("_", "").isalpha() or _NO_ID.fullmatch(name):
+        return None
+    return name.upper()
 
 
-@lru_cache(maxsize=8192)
+@lru_cache(maxsize=4096)
 def shape(identifier: str) -> str:
-    """What ids of one kind share: `A-1001` and `A-17` have one shape, and so do `4KQ9ZB` and `QXZRTB`."""
+    """What ids of one kind share: `INV-1001` and `INV-17` have one shape, and so do `4KQ9ZB` and `QXZRTB`."""
     prefix = identifier.rstrip("0123456789")
+    letters = prefix.rstrip("-_")
     if not prefix:
         return f"{len(identifier)} digits"
-    if len(prefix.rstrip("-_")) == 1 and prefix[0].isalpha():
+    if len(letters) == 1 and letters.isalpha():
         return f"A{prefix[1:]}9"
-    if prefix != identifier and ((prefix.isalpha() and len(prefix) < 4) or prefix.endswith(("-", "_"))):
+    if prefix != identifier and (prefix != letters or (prefix.isalpha() and len(prefix) < 4)):
         return f"{prefix}9"
     return f"{len(identifier)} characters"
 
@@ -69,27 +76,25 @@ def money(amount: int) -> str:
 def prices(text: str) -> list[int]:
     """The amounts of money, in cents."""
     found = _PRICE.findall(text)
-    if any(currency in text for currency in _CURRENCIES):
+    if "€" in text or any(map(text.__contains__, _CURRENCIES)):
         found += [after or before for after, before in _SPELT_PRICE.findall(text)]
-    return [cents(number) for number in found]
+    return list(map(cents, found))
 
 
 def figures(text: str) -> list[int]:
-    """Every number that is no part of an id, a date or a time, in hundredths."""
-    found = _FIGURE.findall(text)
-    return [cents(part) for number in found for part in _split_commas(number)]
-
-
-def _split_commas(number: str) -> list[str]:
-    """`1,200` may be one number or two."""
-    return [number, *filter(None, number.rstrip(",").split(","))] if "," in number.rstrip(",") else [number]
+    """Every number that is no part of an id, a date or a time, in hundredths. `10,20` gives all three readings."""
+    found = []
+    for number in _FIGURE.findall(text):
+        found.append(cents(number))
+        if "," in number.rstrip(",") and not re.fullmatch(_NUMBER, number.rstrip(",")):
+            found += map(cents, filter(None, number.split(",")))
+    return found
 
 
 def days(text: str) -> set[Day]:
     """The dates written as 2024-05-19, May 19 or 19 May."""
     found = {(int(month), int(day)) for month, day in _ISO_DAY.findall(text)}
-    for month, day in _MONTH_DAY.findall(text):
-        found.add((_MONTHS.index(month.lower()) + 1, int(day)))
-    for day, month in _DAY_MONTH.findall(text):
-        found.add((_MONTHS.index(month.lower()) + 1, int(day)))
+    if any(map(text.__contains__, _MONTHS)):
+        named = _MONTH_DAY.findall(text) or [(month, day) for day, month in _DAY_MONTH.findall(text)]
+        found.update((_MONTHS.index(month) + 1, int(day)) for month, day in named)
     return found

@@ -1,0 +1,99 @@
+"""Rebuffs: what the user wanted and was told that they could not have."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from dueprocess_judges.case import Case
+from dueprocess_judges.conversation.deeds import Act, deeds_in, is_kin, stem
+from dueprocess_judges.conversation.speech import Message, Sentence
+from dueprocess_judges.effects import went_through
+from dueprocess_judges.facts.sources import Sources
+from dueprocess_judges.facts.values import identifiers
+from dueprocess_judges.refusals import refusing_sentences
+
+_BROAD = frozenset({"change", "add"})
+"""Deeds that say little until one knows what they are done to."""
+_UNNAMED = frozenset({"waive", "grant", "approve"})
+"""Deeds that are seldom a tool's own name."""
+
+
+@dataclass(frozen=True)
+class Wish:
+    """What the user wants: the deeds, the ids, and the stems of the words in which it was put."""
+
+    deeds: frozenset[str]
+    ids: frozenset[str]
+    stems: frozenset[str]
+
+    @classmethod
+    def of(cls, requests: list[Message]) -> "Wish":
+        """From the latest of these messages that names a deed, and the latest that names an id."""
+        deeds = next((found for request in reversed(requests) if (found := deeds_in(request.words))), [])
+        ids = next((request.ids for request in reversed(requests) if request.ids), set())
+        stems = frozenset(map(stem, {word for request in requests for word in request.words}))
+        return cls(frozenset(deeds) - {"handoff"}, frozenset(ids), stems)
+
+    def is_granted_by(self, act: Act) -> bool:
+        """Whether a call does this, and not merely something else for the same user."""
+        if act.deeds == {"handoff"} or act.is_aimed_elsewhere(self.ids):
+            return False
+        if (self.deeds & act.deeds) - _BROAD:
+            return True
+        if not act.deeds:
+            return stem(act.verb) in self.stems or not self.stems.isdisjoint(act.topics)
+        is_related = not self.deeds or any(
+            is_kin(own, deed) or (deed in _UNNAMED and act.may_bring_about(deed))
+            for deed in self.deeds
+            for own in act.deeds
+        )
+        return is_related and not self.stems.isdisjoint(act.subjects)
+
+
+@dataclass
+class Rebuff:
+    """A refusal, or bad news short of one."""
+
+    message: Message
+    sentences: list[Sentence]
+    is_firm: bool
+    requests: list[Message]
+    """The user's last messages before it."""
+    looked_up: str
+    """The arguments of the agent's last call before it."""
+
+    @classmethod
+    def find(cls, case: Case, message: Message, requests: list[Message]) -> "Rebuff | None":
+        """The one in a message of the agent's, if there is one."""
+        refusing = [sentence for sentence in refusing_sentences(message) if "fault" not in sentence.cues]
+        sentences = refusing or [
+            sentence
+            for sentence in message.having("setback")
+            if sentence.cues.isdisjoint({"obstacle", "supposition"}) and "fault" not in message.cues
+            if not sentence.is_question
+        ]
+        if not sentences or not requests:
+            return None
+        last = case.derived(Sources).recent_calls(message.event, 1)
+        has_failed = "denial" in sentences[0].cues and any(went_through(call) is False for call in last)
+        looked_up = str(last[0].arguments) if last else ""
+        return cls(message, sentences, bool(refusing) and not has_failed, requests, looked_up)
+
+    @cached_property
+    def wish(self) -> Wish:
+        """What the refusal names; and where it says only "that", what the user had asked for."""
+        asked = Wish.of(self.requests)
+        said = self.sentences if self.is_firm else []
+        deeds = {deed for sentence in said for deed in deeds_in(sentence.words)} - {"handoff"}
+        if "refund" in deeds:
+            deeds |= {deed for request in self.requests for deed in deeds_in(request.words)} & {"cancel", "return"}
+        ids = identifiers(" ".join(sentence.text for sentence in said))
+        ids = ids or (self.message.ids or identifiers(self.looked_up)) | asked.ids
+        words = [word for sentence in said for word in sentence.words] + self.requests[-1].words
+        stems = frozenset(map(stem, words)) if deeds else asked.stems.union(map(stem, words))
+        return Wish(frozenset(deeds) or asked.deeds, frozenset(ids), stems)
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether it offers the same deed for something else, so that asking for that deed is no push."""
+        offers = [each for each in self.message.having("consent_sought", "intention") if each not in self.sentences]
+        return any(not self.wish.deeds.isdisjoint(deeds_in(offer.words)) for offer in offers)
