@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from dueprocess_analysis.alerts.alerter import Alerter
+from dueprocess_analysis.alerts.erasure import forget_runs
 from dueprocess_analysis.alerts.ledger import Replaced, is_vacant
 from dueprocess_analysis.alerts.listing import agent_statuses, list_alerts
 from dueprocess_analysis.alerts.routes import Route
@@ -67,7 +68,7 @@ class Bench:
 
     def wait(self, seconds):
         self.ahead += seconds
-        while self.alerter.step():
+        while self.alerter.step() == 0:
             pass
 
     def alerts(self, rate=None, project="default"):
@@ -132,6 +133,13 @@ def test_spike_that_ended_while_the_alerter_was_away_is_still_told(bench):
     bench.see([*good(100), *bad(20), *good(100)])
     assert bench.pages(2) == [("corrupt_success", "firing"), ("corrupt_success", "resolved")]
     assert bench.alerts("corrupt_success")[0].current.count == 20
+
+
+def test_examples_come_from_the_spike_and_not_from_the_recovery(bench):
+    healthy, burst = good(100), bad(20)
+    bench.see([*healthy, *burst, *good(40), *bad(1), *good(10)])
+    [alert] = bench.alerts("corrupt_success")
+    assert (alert.current.of, alert.examples[0].run) == (20, burst[-1].id)
 
 
 def test_each_run_counts_once_however_often_it_is_judged(bench):
@@ -386,3 +394,21 @@ def test_of_two_alerters_the_earlier_gives_way(bench):
         earlier.step()
     assert not is_vacant(bench.store)
     assert bench.pages(1) == [("corrupt_success", "firing")]
+    bench.alerter.close()
+    assert is_vacant(bench.store)
+
+
+def test_erased_run_leaves_the_alerts_and_is_not_written_back(bench):
+    healthy, burst = good(100), bad(10, severity="critical")
+    bench.see([*healthy, *burst])
+    holders = "SELECT count() AS n FROM alerter_state WHERE position(value, {id:String})"
+    erased = {"id": f'"{burst[-1].id}"'}
+    assert bench.store.query(holders, erased)[0]["n"]
+    forget_runs(bench.store, "default", {burst[-1].id})
+    with pytest.raises(Replaced):
+        bench.see(bad(1))
+    assert is_vacant(bench.store)
+    bench.restart()
+    bench.wait(0)
+    assert not bench.store.query(holders, erased)[0]["n"]
+    assert bench.alerts("corrupt_success")[0].current.count == 11

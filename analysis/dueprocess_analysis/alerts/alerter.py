@@ -26,7 +26,7 @@ Subject = tuple[str, str, str]
 _SERVICE: Subject = ("", "", "")
 _SECOND = 1_000_000
 _FIRST_LOOK_BACK = 3600 * _SECOND
-_CLOCK_EVERY, _SAVE_EVERY = 5 * _SECOND, 30 * _SECOND
+_CLOCK_EVERY, _IDLE_AFTER, _SAVE_EVERY = 5 * _SECOND, 20 * _SECOND, 30 * _SECOND
 _FORGET_AFTER = 30 * 86400 * _SECOND
 _BACKLOG_FIRES, _BACKLOG_RESOLVES = 60, 15
 _PART_OF = {"violation": "corrupt_success", "coverage": "check_failures"}
@@ -50,7 +50,7 @@ class Alerter:
         self._store, self._ceilings, self._backlog_age, self._clock = store, ceilings, backlog_age, clock
         self._ledger, self._outbox = Ledger(store), Outbox(routes, public_url)
         self._now = self._heard_since = self._saved_at = self._caught_up_to = clock()
-        self._clock_read_at = 0
+        self._clock_read_at = self._news_at = 0
         self._cursor = Cursor(store.now() - _FIRST_LOOK_BACK)
         self._watches: dict[Subject, Watch] = {}
         self._alerts: dict[str, Alert] = {}
@@ -60,8 +60,8 @@ class Alerter:
         self._unsaved_alerts: set[str] = set()
         self._load()
 
-    def step(self) -> bool:
-        """Do what is due. True if more history is waiting. Raises `Replaced` once another alerter has taken over."""
+    def step(self) -> float:
+        """Do what is due, and give the seconds until the next step. Raises `Replaced` if another has taken over."""
         self._now = self._clock()
         self._unsaved_alerts |= self._outbox.collect(self._alerts, self._now)
         try:
@@ -83,7 +83,15 @@ class Alerter:
             self._outbox.dispatch(self._alerts, self._now, lambda alert: not alert.project)
             raise
         self._outbox.dispatch(self._alerts, self._now, lambda alert: True)
-        return more
+        if news:
+            self._news_at = self._now
+        return 0 if more else 1.5 if self._now - self._news_at < _IDLE_AFTER else 3
+
+    def close(self) -> None:
+        """Save what has been delivered, and make way for another alerter."""
+        self._unsaved_alerts |= self._outbox.collect(self._alerts, self._now)
+        self._save()
+        self._ledger.release()
 
     def _take(self, news: list[News]) -> None:
         signatures: dict[Subject, object] = {}

@@ -5,10 +5,11 @@ from typing import Literal
 
 from dueprocess_storage.store import Store
 
-Kind = Literal["cursor", "watch", "agent", "alert", "outbox"]
+Kind = Literal["claim", "cursor", "watch", "agent", "alert", "outbox"]
 Key = tuple[str, Kind, str]
 """A project, a kind, and a name."""
 
+_CLAIM: Key = ("", "claim", "")
 _LAPSE_SECONDS = 90
 
 _LATEST = """
@@ -17,8 +18,9 @@ _LATEST = """
 # A resolved alert matters to the alerter only while something about it is still to be delivered.
 _LOAD = """
     SELECT project, kind, key, value FROM alerter_state FINAL
-    WHERE value != '' AND kind != 'agent' AND (kind != 'alert' OR JSONExtractString(value, 'state') = 'firing'
-        OR (project, key) IN (SELECT project, key FROM alerter_state FINAL WHERE kind = 'outbox' AND value != ''))
+    WHERE value != '' AND kind NOT IN ('claim', 'agent')
+        AND (kind != 'alert' OR JSONExtractString(value, 'state') = 'firing'
+            OR (project, key) IN (SELECT project, key FROM alerter_state FINAL WHERE kind = 'outbox' AND value != ''))
 """
 
 
@@ -33,7 +35,7 @@ class Ledger:
         self._store = store
         # Well clear of the saves that the other may yet make before it notices.
         self._revision = max(store.now(), store.query(_LATEST)[0]["revision"] + 1000)
-        self.save({("", "cursor", "claim"): ""})
+        self.save({_CLAIM: "held"})
 
     def load(self) -> dict[Key, str]:
         return {(row["project"], row["kind"], row["key"]): row["value"] for row in self._store.query(_LOAD)}
@@ -49,7 +51,12 @@ class Ledger:
         ]
         self._store.insert_rows("alerter_state", rows)
 
+    def release(self) -> None:
+        """Let an alerter that stands by take over without waiting for this one's claim to lapse."""
+        self.save({_CLAIM: ""})
+
 
 def is_vacant(store: Store) -> bool:
     """Whether the alerter in charge has gone: a live one saves at least every half minute."""
-    return bool(store.query(_LATEST)[0]["age"] > _LAPSE_SECONDS)
+    is_held = store.query("SELECT 1 FROM alerter_state FINAL WHERE project = '' AND kind = 'claim' AND value != ''")
+    return not is_held or store.query(_LATEST)[0]["age"] > _LAPSE_SECONDS

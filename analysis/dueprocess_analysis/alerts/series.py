@@ -5,7 +5,7 @@ two-sample likelihood ratio. That allows for the error in a short baseline, whic
 needs no guess at the size of a rise. Once it fires the baseline is frozen, and a CUSUM waits for the return to it.
 """
 
-from math import log
+from math import inf, log
 
 import msgspec
 
@@ -92,7 +92,7 @@ class Series(msgspec.Struct):
         """Count a run. `caution` raises the evidence needed; `borrowed` counts join the baseline."""
         if self.spike is None:
             self.past.add(bad)
-            if bad:
+            if bad and caution < inf:
                 self._test(caution, borrowed)
             return
         self.spike.add(bad)

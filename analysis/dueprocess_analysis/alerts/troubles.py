@@ -31,6 +31,8 @@ class _Cause(NamedTuple):
     ceiling: float | None = None
     check: str | None = None
     version: str | None = None
+    bad_since: int = 0
+    """Bad runs in the recovery that may have begun. They are the usual few, and no examples of the rise."""
 
 
 def troubles(watch: Watch) -> Iterator[Alert]:
@@ -58,7 +60,8 @@ def _causes(watch: Watch, rate: str) -> Iterator[_Cause]:
     """All that makes this rate's alert fire, the broadest first."""
 
     def spiking(track: Track | None, **part: Any) -> list[_Cause]:
-        return [_Cause(track.spike.counts(), track.spike.baseline, **part)] if track and track.spike else []
+        spike = track.spike if track else None
+        return [_Cause(spike.counts(), spike.baseline, bad_since=spike.calm.counts()[0], **part)] if spike else []
 
     yield from spiking(watch.rates.get(rate))
     for limit in watch.limits.values():
@@ -79,7 +82,7 @@ def _rise(watch: Watch, rate: Watched, cause: _Cause) -> Alert:
         each
         for each in watch.offenders.get(rate, ())
         if cause.version in (None, each.version) and (cause.check is None or cause.check in each.checks)
-    ][-cause.counts[0] :]
+    ][-cause.counts[0] - cause.bad_since : -cause.bad_since or None]
     current, baseline = shown(cause.counts), cause.baseline and shown(cause.baseline)
     subject, population = _WORDS[rate]
     subject = f"findings of {cause.check}" if cause.check else subject
@@ -99,7 +102,7 @@ def _alert(watch: Watch, rate: Watched, summary: str, offenders: list[Offender],
     leading = details.get("check") or (checks[0].name if checks else None)
     examples = []
     # The newest first, and among them those that show the leading check.
-    for offender in sorted(offenders[::-1], key=lambda each: leading not in each.checks)[:5]:
+    for offender in reversed(sorted(offenders, key=lambda each: leading in each.checks)[-5:]):
         check = leading if leading in offender.checks else next(iter(offender.checks), None)
         examples.append(Example(run=offender.run, check=check, event=offender.checks.get(check or "")))
     return Alert(

@@ -2,7 +2,7 @@
 -- save, its place in the history together with the baselines, the alerts and what is still to be delivered.
 CREATE TABLE IF NOT EXISTS alerter_state (
     project LowCardinality(String),
-    -- cursor, watch, agent, alert or outbox.
+    -- claim, cursor, watch, agent, alert or outbox.
     kind LowCardinality(String),
     key String,
     -- The microsecond at which an alerter took over, plus its saves since: one that was replaced always loses.

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from contextlib import suppress
 
 from dueprocess_analysis.alerts.alerter import Alerter
 from dueprocess_analysis.alerts.ledger import Replaced, is_vacant
@@ -11,7 +12,6 @@ from dueprocess_server.service import Service
 
 log = logging.getLogger(__name__)
 
-_SECONDS = 1.5
 _STANDBY_SECONDS = 10
 
 
@@ -30,8 +30,7 @@ class AlertWorker:
         self._replaced = False
         self._alerter = self._alerter or self._take_over()
         try:
-            if not self._alerter.step():
-                service.stopping.wait(_SECONDS)
+            service.stopping.wait(self._alerter.step())
         except Replaced:
             log.info("another alerter has taken over; this one stands by")
             self._alerter, self._replaced = None, True
@@ -42,7 +41,9 @@ class AlertWorker:
             raise
 
     def close(self) -> None:
-        """Every step has saved its work. What was delivered since the last will be delivered again."""
+        if self._alerter:
+            with suppress(Replaced, Unavailable):
+                self._alerter.close()
 
     def _take_over(self) -> Alerter:
         service = self._service

@@ -1,0 +1,39 @@
+"""Alerts hold no text of a run, but they do hold its id as an example, and an erased run must lose that too."""
+
+from collections.abc import Set
+
+import msgspec
+
+from dueprocess_analysis.alerts.ledger import Key, Ledger
+from dueprocess_analysis.alerts.watch import Watch
+from dueprocess_schemas.alerts import Alert
+from dueprocess_storage.store import Store
+
+_HOLDERS = """
+    SELECT kind, key, value FROM alerter_state FINAL
+    WHERE project = {project:String} AND kind IN ('watch', 'alert') AND value != ''
+"""
+
+
+def forget_runs(store: Store, project: str, run_ids: Set[str]) -> None:
+    """Remove the runs from the alerter's state; counts stay. Call it once they are gone from `verdict_history`.
+
+    It takes over for a moment, so that a running alerter loads again and does not write back what it remembers.
+    """
+    ledger = Ledger(store)
+    values: dict[Key, str] = {}
+    for row in store.query(_HOLDERS, {"project": project}):
+        if row["kind"] == "alert":
+            alert = Alert.model_validate_json(row["value"])
+            alert.examples = [each for each in alert.examples if each.run not in run_ids]
+            value = alert.model_dump_json()
+        else:
+            watch = msgspec.json.decode(row["value"], type=Watch)
+            for offenders in [*watch.offenders.values(), *(each.offenders for each in watch.critical.values())]:
+                offenders[:] = [each for each in offenders if each.run not in run_ids]
+            value = msgspec.json.encode(watch).decode()
+        if value != row["value"]:
+            values[project, row["kind"], row["key"]] = value
+    ledger.save(values)
+    ledger.release()
+    store.command("OPTIMIZE TABLE alerter_state FINAL")
