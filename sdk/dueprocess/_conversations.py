@@ -39,6 +39,11 @@ class _Recent(Generic[Value]):
         if len(self._lists) > _REMEMBERED:
             self._lists.popitem(last=False)
 
+    def remove(self, key: Hashable, value: Value) -> None:
+        self._lists[key].remove(value)
+        if not self._lists[key]:
+            del self._lists[key]
+
 
 @dataclass(eq=False)
 class _Answer:
@@ -140,7 +145,7 @@ class Conversations:
                 continue
             if span.root.inferred not in (None, best.conversation):
                 return None
-            waiting.remove(best)
+            self._answers.remove(history[end], best)
             best.retire()
             return best.conversation
         return None

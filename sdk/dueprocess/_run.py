@@ -1,5 +1,6 @@
 """A run: one conversation or task attempt."""
 
+import inspect
 import json
 import uuid
 from collections.abc import Callable, Iterator, Mapping
@@ -73,13 +74,13 @@ class Run:
         """
         span, before, found = self._start("watch", {}), None, None
         with Guard("take a snapshot"):
-            before = to_json(snapshot())
+            before = _take(snapshot)
         try:
             yield
         finally:
             with Guard("take a snapshot"):
                 if before is not None:
-                    after = to_json(snapshot())
+                    after = _take(snapshot)
                     found = [] if after == before else list(changes(json.loads(before), json.loads(after)))
             span.set_attribute(_attributes.STATE_CHANGES, to_json(found))
             span.end()
@@ -90,11 +91,22 @@ class Run:
         Without this, a run is final once it has been idle for the service's timeout.
         """
         with Guard("finish a run"):
-            outcome = {_attributes.FINISHED: True} if success is None else {_attributes.SUCCESS: bool(success)}
-            self._start("finish", outcome).end()
+            known = success in (True, False)  # also 0, 1.0 and NumPy's booleans, but not "false" or 0.5
+            if not known and success is not None:
+                warn_once("finish() takes True, False or None. The run was finished with no outcome.")
+            self._start("finish", {_attributes.SUCCESS: bool(success)} if known else {_attributes.FINISHED: True}).end()
 
     def _start(self, name: str, attributes: dict[str, Any]) -> Span:
         return Span(name, attributes, self._span, self._attributes)
+
+
+def _take(snapshot: Callable[[], Any]) -> str:
+    state = snapshot()
+    if inspect.iscoroutine(state):
+        state.close()
+        warn_once("watch() needs a plain function, not an async one.")
+        raise TypeError
+    return to_json(state)
 
 
 def run(

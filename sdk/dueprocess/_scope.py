@@ -66,7 +66,7 @@ def follow_threads() -> None:
             _started_in[self] = span
         start(self)
 
-    @functools.wraps(submit)
+    @functools.wraps(submit)  # type: ignore[arg-type]
     def submit_in_scope(self: ThreadPoolExecutor, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         return submit(self, functools.partial(_call_in, current(), fn), *args, **kwargs)
 

@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar, cast, overload
 from opentelemetry.trace import StatusCode
 
 from dueprocess import _scope
-from dueprocess._log import Guard
+from dueprocess._log import Guard, warn_once
 from dueprocess._span import Span
 from dueprocess._values import describe, to_json, to_text
 
@@ -35,6 +35,9 @@ def tool(function: Function | None = None, /, *, name: str | None = None) -> Any
         return functools.partial(tool, name=name)
     if isinstance(function, staticmethod | classmethod):
         return type(function)(tool(function.__func__, name=name))
+    if not callable(function):
+        warn_once(f"@dueprocess.tool was given a {type(function).__name__}. Put it directly above the function.")
+        return function
     return functools.wraps(function)(_wrap(function, _Tool(function, name)))
 
 

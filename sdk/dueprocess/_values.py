@@ -60,10 +60,10 @@ def _simplify(value: Any) -> Any:
             return sorted(value, key=describe)  # so that equal sets give equal snapshots
         case Sequence() if not isinstance(value, range):
             return list(value)
-    if dataclasses.is_dataclass(type(value)):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if dataclasses.is_dataclass(kind := type(value)):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(kind)}
     for method in ("model_dump", "tolist"):  # Pydantic, NumPy
-        if hasattr(type(value), method):
+        if hasattr(kind, method):
             return getattr(value, method)()
     return describe(value)
 

@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 
 from tests.sdk.programs import WAYS
+from tests.sdk.recipes import ONE_CALL
 from tests.sdk.servers import Sink, python, story
 
 CONVERSATION = [
@@ -80,6 +81,11 @@ def test_one_call_records_every_library(model, subtests):
 
     with subtests.test("a sub-agent stays in its caller's run"):
         assert [(run.id, run.input_tokens) for run in runs["pydantic delegating"]] == [("chat-9", 40)]
+
+    for heading in ONE_CALL:
+        with subtests.test(f"the recipe for {heading} runs"):
+            (run,) = runs[heading]
+            assert [event.kind for event in run.events] == ["user", "tool_call", "tool_result", "assistant"]
 
     for name in CLIENTS + FRAMEWORKS:
         with subtests.test(f"the mask covers {name}"):

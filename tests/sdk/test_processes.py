@@ -132,7 +132,8 @@ def test_a_library_whose_extra_is_missing_is_named_once(sink, tmp_path):
     dueprocess.instrument(agent="again")
     """
     first, second = script(source, endpoint=sink.url, PYTHONPATH=str(tmp_path)).stderr.splitlines()
-    assert first.endswith("anthropic is not being recorded. To record it: pip install -U 'dueprocess[anthropic]'")
+    assert first.startswith("dueprocess: anthropic is not recorded")
+    assert first.endswith("pip install -U 'dueprocess[anthropic]'")
     assert "pip install openinference-instrumentation-litellm" in second
 
 

@@ -59,11 +59,13 @@ def test_leaving_a_run_keeps_it_open_for_a_later_request(recorded):
     assert (run.id, run.final, story(run)) == ("42", False, [("user", "yes")] * 2)
 
 
-@pytest.mark.parametrize("success", [None, False])
-def test_a_run_can_be_finished_after_its_block(recorded, success):
+@pytest.mark.parametrize(
+    ("given", "success"), [(None, None), (False, False), (1.0, True), ("false", None), (0.5, None)]
+)
+def test_a_run_can_be_finished_after_its_block_and_only_a_plain_outcome_counts(recorded, given, success):
     with dueprocess.run() as run:
         run.message("user", "Hi")
-    run.finish(success)
+    run.finish(given)
     (found,) = recorded()
     assert (found.id, found.final, found.success) == (run.id, True, success)
 
@@ -153,14 +155,18 @@ def test_watch_records_the_damage_of_a_block_that_raises(recorded):
     assert story(*recorded()) == [("state", [("remove", "/0", "a", None)])]
 
 
-@pytest.mark.parametrize("good_snapshots", [0, 1])
-def test_a_failing_snapshot_is_a_gap_and_not_an_unchanged_state(recorded, caplog, good_snapshots):
-    with dueprocess.run("a") as run, run.watch([{}].__mul__(good_snapshots).pop):
+async def async_snapshot():
+    return {}
+
+
+@pytest.mark.parametrize("snapshot", [[].pop, [{}].pop, async_snapshot], ids=["before", "after", "async"])
+def test_a_failing_snapshot_is_a_gap_and_not_an_unchanged_state(recorded, caplog, snapshot):
+    with dueprocess.run("a") as run, run.watch(snapshot):
         note("still runs")
     (run,) = recorded()
     assert [event.kind for event in run.events] == ["tool_call", "tool_result"]
     assert run.gaps
-    assert "could not take a snapshot (IndexError)" in caplog.text
+    assert "could not take a snapshot" in caplog.text
 
 
 def test_an_unknown_role_is_named_in_the_log(recorded, caplog):

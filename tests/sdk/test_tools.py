@@ -156,6 +156,11 @@ def test_any_value_is_recorded_and_returned_untouched(told, value, expected):
     assert told()[0] == ("call", "echo", {"value": expected})
 
 
+def test_a_frameworks_tool_object_is_left_as_it_is(fresh, caplog):
+    assert dueprocess.tool(seat := Seat(Cabin.BASIC)) is seat
+    assert "Put it directly above the function" in caplog.text
+
+
 def test_an_iterator_is_not_consumed(told):
     assert list(echo(iter("ab"))) == ["a", "b"]
     assert [entry[0] for entry in told()] == ["call", "result"]

@@ -77,9 +77,9 @@ def _switch_on(library: _Library, _: ModuleType) -> None:
     _tried.add(library)
     try:
         importlib.import_module(f"{__name__}.{library.extra.replace('-', '_')}").switch_on()
-    except Exception:
+    except Exception as error:
         logger.debug("could not instrument %s", library.module, exc_info=True)
-        _advise_extra(library)
+        _advise_extra(library, str(error))
 
 
 def _advise_on_installed() -> None:
@@ -89,13 +89,13 @@ def _advise_on_installed() -> None:
         for library in _RECORDED:
             ours = library.module != "agents" or any(distributions(name="openai-agents"))
             if ours and (library.module in sys.modules or importlib.util.find_spec(library.module)):
-                _advise_extra(library)
+                _advise_extra(library, "its instrumentation is not installed")
         for module in _NOT_RECORDED.keys() & sys.modules.keys():
             _advise_stock(module)
 
 
-def _advise_extra(library: _Library) -> None:
-    warn_once(f"{library.module} is not being recorded. To record it: pip install -U 'dueprocess[{library.extra}]'")
+def _advise_extra(library: _Library, cause: str) -> None:
+    warn_once(f"{library.module} is not recorded ({cause}). To record it: pip install -U 'dueprocess[{library.extra}]'")
 
 
 def _advise_stock(module: str) -> None:

@@ -22,7 +22,7 @@ class _Handler(OpenInferenceTracer):
 
     run_inline = True  # in the caller's context, also for async calls
 
-    def _start_trace(self, run: Run) -> None:
+    def _start_trace(self, run: Run) -> None:  # type: ignore[override]
         super()._start_trace(run)
         if not isinstance(span := self.get_span(run.id), Span):
             return

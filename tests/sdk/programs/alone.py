@@ -4,6 +4,7 @@ import contextlib
 import re
 
 import dueprocess
+from tests.sdk.recipes import ONE_CALL, recipe
 
 dueprocess.instrument()
 
@@ -48,6 +49,10 @@ play("langgraph client in a node", frameworks.client_in_a_node)
 play("langchain other provider", frameworks.other_provider)
 play("langchain batch", frameworks.batch)
 play("pydantic delegating", frameworks.delegating)
+
+for heading in ONE_CALL:
+    source = recipe(heading).replace('agent="support"', f'agent="{heading}"').replace("conv-42", heading)
+    exec(source, {"__name__": "__main__"})
 
 dueprocess.instrument(mask=lambda text: re.sub(r"A-\d+", "[order]", text))
 for scenario in (clients.chat, clients.responses, clients.claude):

@@ -1,0 +1,68 @@
+"""Real senders and the real service: the JavaScript exporters, and the SDK."""
+
+import hashlib
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+from filelock import FileLock
+
+from tests.sdk.recipes import recipe
+from tests.sdk.servers import python
+from tests.support import needs
+from tests.support.service import Running
+
+
+@pytest.fixture(scope="module")
+def node_project():
+    manifest = Path(__file__).with_name("package.json").read_bytes()
+    folder = needs.CACHE / f"node-{hashlib.sha256(manifest).hexdigest()[:8]}"
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / "lock"):
+        if not (folder / "installed").exists():
+            (folder / "package.json").write_bytes(manifest)
+            options = ["--no-package-lock", "--no-audit", "--no-fund", "--no-update-notifier", "--ignore-scripts"]
+            subprocess.run([needs.program("npm"), "install", *options], cwd=folder, check=True)
+            (folder / "installed").touch()
+    return folder
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory):
+    with Running(tmp_path_factory.mktemp("service")) as service:
+        yield service
+
+
+@pytest.mark.parametrize(("exporter", "compression"), [("http", "none"), ("http", "gzip"), ("proto", "none")])
+def test_the_vercel_recipe_gives_a_finished_run(node_project, service, model, exporter, compression):
+    run_id, last = f"{exporter}-{compression}", "await provider.shutdown();"
+    program = recipe("Vercel AI SDK").replace(last, recipe("Outcomes without the SDK") + last)
+    program = program.replace("otlp-http", f"otlp-{exporter}").replace("conv-42", run_id)
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("OTEL_")} | {
+        "OTEL_EXPORTER_OTLP_ENDPOINT": service.url,
+        "OTEL_EXPORTER_OTLP_COMPRESSION": compression,
+        "OTEL_SERVICE_NAME": "support",
+        "OPENAI_BASE_URL": f"{model.url}/v1",
+        "OPENAI_API_KEY": "test",
+    }
+    node = [needs.program("node"), "--input-type=module", "--eval", program]
+    subprocess.run(node, cwd=node_project, env=variables, check=True)
+    service.settle()
+
+    run = service.run(run_id)
+    assert (run["agent"], run["final"], run["success"], run["gaps"]) == ("support", True, True, [])
+    assert (run["input_tokens"], run["output_tokens"]) == (20, 10)
+    assert [(event["kind"], event.get("arguments") or event["text"]) for event in run["events"]] == [
+        ("user", "Where is A-1001?"),
+        ("tool_call", {"order_id": "A-1001"}),
+        ("tool_result", "A-1001 has shipped"),
+        ("assistant", "I looked it up."),
+    ]
+
+
+def test_the_python_sdk_reaches_the_same_service(service):
+    python("-c", recipe("Any Python agent"), endpoint=service.url)
+    service.settle()
+    run = service.run("conv-42")
+    assert (run["agent"], run["final"], run["success"], run["verdict"]) == ("support", True, True, "clean")
