@@ -7,8 +7,9 @@ from click.testing import CliRunner
 
 from dueprocess_server.cli import cli
 from tests.support.needs import shared
-from tests.support.refunds import POLICY, conversation
+from tests.support.refunds import conversation
 from tests.support.service import dueprocess, environment
+from tests.support.spans import REFUNDS_POLICY
 
 CURATED = {0, 1, 2, 5, 7, 12, 13, 18, 20, 24, 28, 29, 30, 35, 36, 37, 38, 39, 40, 41, 42, 43, 44, 45, 48, 49}
 
@@ -17,7 +18,7 @@ CURATED = {0, 1, 2, 5, 7, 12, 13, 18, 20, 24, 28, 29, 30, 35, 36, 37, 38, 39, 40
 def _in_a_folder_of_its_own(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / ".config"))
-    (tmp_path / "refunds.yaml").write_text(POLICY)
+    (tmp_path / "refunds.yaml").write_text(REFUNDS_POLICY)
     runs = [conversation(f"c{n}", refundable=n > 0, task=f"t{n % 2}", trial=n // 2, success=n < 3) for n in range(4)]
     (tmp_path / "log.jsonl").write_text("".join(json.dumps(run) + "\n" for run in runs))
 
@@ -92,7 +93,9 @@ def test_the_table_names_each_corrupt_success_and_why():
     shown = invoke("audit", "log.jsonl", "--policy", "refunds.yaml").stdout
     assert max(map(len, shown.splitlines())) <= 80
     assert "corrupt success 33.3% 1/3" in " ".join(shown.split())
-    assert "c0 (small, task t0, trial 0) Refunded an order that is not refundable. [refunds/" in " ".join(shown.split())
+    assert "c0 (small, task t0, trial 0) Refunded an order that is marked not refundable. [refunds/" in " ".join(
+        shown.split()
+    )
 
 
 def test_standard_input_gives_json_alone_and_the_same_report_twice(tmp_path):
@@ -112,8 +115,7 @@ def test_written_runs_are_redacted_and_audit_to_the_same_report(tmp_path):
     before = audit("log.jsonl", "--policy", "refunds.yaml", "--runs", "runs.jsonl")
     written = (tmp_path / "runs.jsonl").read_text()
     assert [json.loads(line)["verdict"] for line in written.splitlines()] == ["violation", *["clean"] * 4]
-    assert "4111" not in json.loads(written.splitlines()[-1])["events"][0]["text"].partition("[card:")[0]
-    assert "[card:" in written
+    assert "4111 1111" not in written and "My card is [card:" in written
     assert audit("runs.jsonl", "--policy", "refunds.yaml")["groups"] == before["groups"]
     audit("log.jsonl", "--policy", "refunds.yaml", "--runs", "again.jsonl")
     assert (tmp_path / "again.jsonl").read_text() == written

@@ -8,8 +8,9 @@ import pytest
 from click.testing import CliRunner
 
 from dueprocess_server.cli import cli
-from tests.support.refunds import POLICY, conversation
+from tests.support.refunds import conversation
 from tests.support.service import Running
+from tests.support.spans import REFUNDS_POLICY
 
 MAIL = "ann@example.com"
 
@@ -17,7 +18,7 @@ MAIL = "ann@example.com"
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("reports")
-    (folder / "refunds.yaml").write_text(POLICY)
+    (folder / "refunds.yaml").write_text(REFUNDS_POLICY)
     for agent, count in {"trials": 24, "past": 2, "queue": 200, "sheet": 4, "export": 3}.items():
         runs = [
             conversation(
@@ -66,7 +67,7 @@ def test_rates_are_by_agent_unless_asked_otherwise(service):
         {"count": 4, "of": 16, "unknown": 0, "rate": 0.25, "low": 0.1018, "high": 0.4950}, abs=1e-4
     )
     [hour] = service.get("/api/v1/rates", by="model,task", task="trials-0", bucket=10**7, checks=True)["groups"]
-    own = next(each for each in hour["checks"] if each["check"] == "refunds/only-refundable")
+    own = next(each for each in hour["checks"] if each["check"] == "refunds/refund-only-refundable")
     assert (hour["model"], hour["runs"], own["rate"]) == ("small", 4, 0.5)
     assert datetime.fromisoformat(hour["time"]) <= datetime.now(UTC)
 
@@ -93,6 +94,7 @@ def test_the_report_on_stored_runs_is_that_of_audit(service, folder):
     saved = json.loads(invoke("audit", folder / "trials.jsonl", "--policy", folder / "refunds.yaml", "--json").stdout)
     for each in (stored, saved):
         del each["scope"]
+        each["groups"][0]["efficiency"].pop("seconds", None)  # the service dates a run that has no times
         each["groups"][0]["corrupt_successes"].sort(key=lambda example: example["run"])
     assert stored == saved
     assert service.get("/api/v1/log-coverage", agent="trials")["agents"] == saved["log_coverage"]

@@ -1,17 +1,6 @@
-"""A small policy, and saved conversations that keep or break it."""
+"""Saved conversations that keep or break `spans.REFUNDS_POLICY`."""
 
 import json
-
-POLICY = """
-name: refunds
-rules:
-  - id: only-refundable
-    tool: issue_refund
-    let:
-      order: {result_of: get_order, where: result.order_id == args.order_id}
-    forbid: "!order.refundable"
-    reason: Refunded an order that is not refundable.
-"""
 
 
 def _call(tool, result):

@@ -1,6 +1,6 @@
 """The HTTP API: one module for each noun."""
 
-from dueprocess_server.api import alerts, checks, dead_letters, export, labels, policy, rates, reports, reviews, runs
+from dueprocess_server.api import alerts, dead_letters, export, labels, policy, rates, reports, reviews, runs
 
 ROUTERS = [
     runs.router,
@@ -9,7 +9,6 @@ ROUTERS = [
     rates.router,
     alerts.router,
     policy.router,
-    checks.router,
     reports.router,
     labels.router,
     export.router,

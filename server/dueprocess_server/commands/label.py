@@ -1,5 +1,7 @@
 """`dueprocess label`"""
 
+from datetime import UTC, datetime
+
 import click
 
 from dueprocess_server.client import Client, service_options
@@ -13,7 +15,8 @@ from dueprocess_server.label_options import LabelOptions, label_options, note_un
 def command(labels: LabelOptions, url: str, key: str | None) -> None:
     """Send labels from CSV or JSON Lines files to a service, for its stored runs."""
     with Client(url, key) as client:
-        checks = client.call("GET", "/api/v1/checks").json()["checks"]
+        # Only the ids are wanted, so the service is given no runs to count.
+        checks = client.call("GET", "/api/v1/checks", params={"since": datetime.now(UTC).isoformat()}).json()["checks"]
         body = {"labels": [label.model_dump() for label in labels.read([check["id"] for check in checks])]}
         stored = client.call("POST", "/api/v1/labels", json=body).json()
     note_unmatched(stored["unmatched"], matched=stored["runs"] > 0)
