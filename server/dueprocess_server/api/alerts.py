@@ -61,8 +61,8 @@ def get_alerts(
 @router.post("/silences", status_code=201)
 def silence(service: ServiceDep, caller: Reviewer, new: NewSilence) -> Silence:
     """Hold back the pages of matching alerts for a while."""
-    given = {"by": new.by or caller.name, "reason": service.redactor.text(new.reason)}
-    return add_silence(service.store, caller.project, **new.model_dump() | given)
+    new.by, new.reason = new.by or caller.name, service.redactor.text(new.reason)
+    return add_silence(service.store, caller.project, **new.model_dump())
 
 
 @router.delete("/silences/{silence_id}")
