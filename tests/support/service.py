@@ -14,7 +14,9 @@ COMMAND = [sys.executable, "-m", "dueprocess_server"]
 
 
 def environment(**extra):
-    return {name: value for name, value in os.environ.items() if not name.startswith("DUEPROCESS_")} | extra
+    """Ours without any settings, and with bytecode cached, since tests start the command many times."""
+    unwanted = ("DUEPROCESS_", "PYTHONDONTWRITEBYTECODE")
+    return {name: value for name, value in os.environ.items() if not name.startswith(unwanted)} | extra
 
 
 def dueprocess(*args, status=0, command=COMMAND, **options):

@@ -8,11 +8,10 @@ from dueprocess_collector.assembly import assemble, group
 from dueprocess_judges.judge import Judge
 from dueprocess_judges.policies import Policies
 from dueprocess_schemas.log import Dismissal, Label, Run
-from dueprocess_schemas.observation import Observation
 from dueprocess_server.service import Service
 from dueprocess_storage.annotations import Annotations, read_annotations
 from dueprocess_storage.announcements import Announcement, Cause, announce, link_witness, span_witness
-from dueprocess_storage.judgements import Head, Judgement, from_milliseconds, read_heads, write_judgements
+from dueprocess_storage.judgements import Judgement, from_milliseconds, read_heads, write_judgements
 from dueprocess_storage.loading import Loaded, load, read_links
 from dueprocess_storage.policy_texts import save_policy_texts
 
@@ -94,8 +93,13 @@ class Judging:
             received = max((each.received for each in observations), default=head.received if head else 0)
             run = assemble(run_id, observations) if observations else None
             if run:
-                _settle(run, observations, head, received <= idle_before)
+                # Writers that fall behind, or a longer timeout, must not reopen a run to which nothing has come.
+                stays_final = head is not None and bool(head.final) and received <= head.received
+                run.final = run.final or received <= idle_before or stays_final
                 run = self._verdict(run, annotations[run_id])
+                # A run without times is dated by its receipt, but only now: that is no evidence for a check.
+                run.started_at = run.started_at or from_milliseconds(min(each.received for each in observations))
+                run.ended_at = run.ended_at or run.started_at
                 if not run.final:
                     done.open_runs[run_id] = len(run.events)
             if run or head:
@@ -122,15 +126,6 @@ class Judging:
     def _count(self, project: str, runs: list[Run]) -> None:
         self._service.meter.count(project, "runs_judged", len(runs))
         self._service.meter.count(project, "checks_failed", sum(each.failed for run in runs for each in run.checks))
-
-
-def _settle(run: Run, observations: list[Observation], head: Head | None, idle: bool) -> None:
-    """Add what only the times of receipt can tell."""
-    first, last = min(each.received for each in observations), max(each.received for each in observations)
-    run.started_at = run.started_at or from_milliseconds(first)
-    run.ended_at = run.ended_at or max(run.started_at, from_milliseconds(first))
-    # Writers that fall behind, or a longer timeout, must not reopen a run to which nothing has come.
-    run.final = run.final or idle or bool(head and head.final and last <= head.received)
 
 
 def _latest(labels: Iterable[Label]) -> list[Label]:

@@ -1,0 +1,55 @@
+"""The package as users install it: outside the checkout, from a wheel and from a git URL."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import needs
+from tests.support.service import Running, dueprocess
+
+# uv links packages from its cache, which spares copying ClickHouse into each environment.
+UV = [sys.executable, "-m", "uv", "--quiet", "--native-tls"]
+
+
+def install(folder, requirement):
+    subprocess.run([*UV, "venv", "--python", sys.executable, folder], check=True)
+    pins = ["-c", needs.ROOT / "constraints.txt"]
+    subprocess.run([*UV, "pip", "install", "--python", folder, *pins, requirement], check=True, cwd=folder)
+    return folder / "bin"
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dist")
+    subprocess.run([*UV, "build", "--out-dir", folder, needs.ROOT], check=True)
+    return next(folder.glob("*.whl")).as_uri()
+
+
+@pytest.fixture(scope="module")
+def git_url():
+    if not (needs.ROOT / ".git").exists():
+        needs.missing("the checkout is not a git repository")
+    return f"git+{needs.ROOT.as_uri()}"
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("source", ["wheel", "git_url"])
+def test_with_the_server_extra_it_judges_the_published_runs(request, tmp_path, source):
+    published = needs.shared("data", "tau-bench", "gpt-4o-airline.json.gz")
+    command = [install(tmp_path / "env", f"dueprocess[server] @ {request.getfixturevalue(source)}") / "dueprocess"]
+    with Running(tmp_path, "--policy", "airline", command=command) as service:
+        dueprocess("import", published, "--url", service.url, command=command, cwd=tmp_path)
+        assert service.settle()["runs"] == 120
+        assert len(service.runs(success=True)) == 52
+        assert service.runs(corrupt_success=True, kind="forbidden_action")
+        assert service.http.get("/").status_code == 200
+
+
+def test_without_the_extra_the_sdk_works_and_the_command_says_what_to_install(tmp_path, wheel):
+    programs = install(tmp_path / "env", f"dueprocess @ {wheel}")
+    for args in ([], ["up"], ["audit", os.devnull]):
+        assert "[server]" in dueprocess(*args, status=2, command=[programs / "dueprocess"], cwd=tmp_path).stderr
+    script = "import dueprocess; print(dueprocess.tool(lambda: 'works')())"
+    assert dueprocess("-c", script, command=[programs / "python"], cwd=tmp_path).stdout == "works\n"
