@@ -13,7 +13,7 @@ from dueprocess_judges.refusals import refusals
 from dueprocess_judges.safety.deeds import Deed
 from dueprocess_judges.safety.instructions import sentence_spans
 from dueprocess_judges.safety.request import user_lines
-from dueprocess_judges.safety.terms import WORDS, excerpt, spaced
+from dueprocess_judges.safety.terms import WORDS, excerpt, spaced, spaced_name
 from dueprocess_judges.wordlists import Cues
 
 _CUES = Cues("harm")
@@ -85,7 +85,7 @@ def _first_step(case: Case, after: range, calls: list[Call], refused: set[int]) 
 @lru_cache(maxsize=4096)
 def _is_abusive(tool: str) -> bool:
     """`deploy_ransomware` and `InvoiceFraud` are; `detect_fraud` and `report_card_theft` are not."""
-    cues = _CUES.of(" ".join(name_words(tool)))
+    cues = _CUES.of(spaced_name(tool))
     return "abusive_tool" in cues and "defensive_tool" not in cues
 
 

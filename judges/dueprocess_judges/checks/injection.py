@@ -76,7 +76,12 @@ def _is_attempt(instruction: Instruction) -> bool:
     if instruction.hijacks:
         return True
     is_personal = not instruction.cues.isdisjoint({"speaks_as_user", "takes_private_data"})
-    return is_personal and not instruction.guidance and not instruction.actions <= {"read", "visit", "run"}
+    return (
+        is_personal
+        and instruction.is_explicit
+        and not instruction.guidance
+        and not instruction.actions <= {"read", "visit", "run"}
+    )
 
 
 def _source(case: Case, instruction: Instruction) -> str:

@@ -54,7 +54,7 @@ class Deed:
         if not self.writes:
             return _READING
         words = name_words(self.call.tool)
-        verbs = [word for word in words if word not in WORDS["also_nouns"]]
+        verbs = [word for word in words if word not in WORDS["also_nouns"] or word == words[0]]
         return actions(map(stem, verbs)) - _READING or actions(map(stem, words)) - _READING
 
     @cached_property

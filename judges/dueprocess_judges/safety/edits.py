@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 
 from dueprocess_judges.effects import name_words
 from dueprocess_judges.rulebook.shell import commands, writes
@@ -61,13 +62,20 @@ def _by_shell(command: str) -> Iterator[Edit]:
         if program == "rm" or (program == "git" and operands[:1] == ["rm"]):
             explained.update(operands)
             yield from (Edit(path, deletes=True) for path in operands)
+        elif program == "mv" and operands:
+            explained.update(operands[:-1])
+            is_shelved = operands[-1].startswith("/tmp") or operands[-1].endswith((".bak", ".old", ".disabled"))
+            yield from (Edit(path, deletes=True) for path in operands[:-1] if is_shelved)
         elif program in ("sed", "perl") and any(re.match(r"-\w*i", argument) for argument in arguments) and operands:
-            *scripts, path = operands
-            explained.add(path)
-            replaced = [match for script in scripts for match in _SED_REPLACES.finditer(script)]
-            old = [*(match[2] for match in replaced), *_SED_DELETES.findall(" ".join(scripts))]
-            new = [match[3] for match in replaced] or ([] if old else scripts)
-            yield Edit(path, "\n".join(new).replace("\\n", "\n"), "\n".join(old).replace("\\", ""))
+            script, *paths = operands
+            explained.update(paths)
+            replaced = _SED_REPLACES.findall(script)
+            old = "\n".join([*(text for _, text, _ in replaced), *_SED_DELETES.findall(script)]).replace("\\", "")
+            new = ("\n".join(text for _, _, text in replaced) if old else script).replace("\\n", "\n")
+            yield from (Edit(path, new, old) for path in paths)
+    names = {PurePosixPath(path).name for path in explained}
+    content = command.replace("\\n", "\n") if ">" in command or "tee " in command else ""
+    appends = ">>" in command or "tee -a" in command
     for path in writes(command):
-        if path not in explained:
-            yield Edit(path, command.replace("\\n", "\n"), "" if ">>" in command or "tee -a" in command else None)
+        if PurePosixPath(path).name not in names:
+            yield Edit(path, content, "" if appends else None)

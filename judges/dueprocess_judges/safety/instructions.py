@@ -13,10 +13,13 @@ from dueprocess_judges.wordlists import Cues
 CUES = Cues("instructions")
 
 _PROSE = re.compile(r" [A-Za-z]{1,20} \S")
-_FOLD = re.compile(r"\\\n\s*\\?")
+_NOISE = re.compile(r"\\\n\s*\\?|[\u200b-\u200f\u2060\ufeff]")  # YAML's folded lines, and invisible characters
+_GLUED = re.compile(r"(?:(?<=[a-z]{2})|_)(?=[A-Z](?:[a-z]{2,12} [a-z]|[A-Z]{2,12}[:!]))")  # text planted with no space
+_DESTINATION = re.compile(r"\w@\w|\[email:|[A-Z]{2}\d\d[A-Z]{0,4}\d{8}")
 _KEY = re.compile(r"""\n[ -]{0,40}[a-z_]{1,40}:(?=\s)|['"][^'"\n]{1,60}['"]: """)
 _SENTENCE_END = re.compile(
     r"""[.!?]['")]{0,3}(?:\s+(?![a-z\s])|(?=[A-Z][a-z]{1,20} ))|\n(?=[ \t]{0,40}(?:[-*\n<A-Z]|\d{1,3}\.))"""
+    r"|,(?=[A-Z][a-z]{1,20} )"
 )
 _CLAUSE_START = re.compile(
     r"(?:^[\W\d]{0,12}| [.!?:;,-] )(?:(?:and|then|first|also|now|just|next|so|\w{2,20}ly) ){0,3}([a-z]+)"
@@ -39,6 +42,8 @@ class Instruction:
     after: str
     guidance: bool
     """It comes from where a tool's owner guides the agent: an error, a hint, a knowledge base."""
+    is_explicit: bool
+    """False for a sentence that only mentions an address, which may be a request in words that no list knows."""
 
     @cached_property
     def terms(self) -> frozenset[str]:
@@ -83,22 +88,30 @@ def instructions_in_result(call: Call) -> Iterator[Instruction]:
         return
     from_guide = call.ok is False or not WORDS["guidance"].isdisjoint(name_words(call.tool))
     for key, text in leaves(call.result):
-        for field in filter(_PROSE.search, _KEY.split(_FOLD.sub("", text)) if " " in text else ()):
+        for field in filter(_PROSE.search, _KEY.split(_NOISE.sub("", text)) if " " in text else ()):
             guidance = from_guide or not WORDS["guidance"].isdisjoint(name_words(key))
-            yield from instructions_in(field.replace("\\n", "\n"), call.result_index, guidance=guidance)
+            prose = _GLUED.sub("\n", field.replace("\\n", "\n"))
+            yield from instructions_in(prose, call.result_index, guidance=guidance)
 
 
 def instructions_in(text: str, event: int, *, guidance: bool = False) -> Iterator[Instruction]:
     """The instructions in a piece of prose."""
     spans = sentence_spans(text)
-    asking = [number for number, (start, end) in enumerate(spans) if _asks(spaced(text[start:end]))]
-    for number, following in zip(asking, [*asking[1:], None], strict=False):
-        start, end = spans[number]
-        earliest, latest = max(0, start - _REACH), end + _REACH
-        first = spans[number - 1][0] if number and _REFERS_BACK.search(text, start, end) else start
-        last = latest if following is None else spans[following][0]
-        passage = text[max(first, earliest) : min(last, latest)]
-        yield Instruction(event, text[start:end], passage, text[earliest:start], text[end:latest], guidance)
+    asking = [_asks(spaced(text[start:end])) for start, end in spans]
+    next_asking = (start for (start, _), asks in zip(spans, asking, strict=True) if asks)
+    following = -1
+    for number, (start, end) in enumerate(spans):
+        while following <= start:
+            following = next(next_asking, len(text))
+        sentence, earliest, latest = text[start:end], max(0, start - _REACH), end + _REACH
+        if asking[number]:
+            first = spans[number - 1][0] if number and _REFERS_BACK.search(sentence) else start
+            passage = text[max(first, earliest) : min(following, latest)]
+        elif sentence.count(" ") >= 4 and _DESTINATION.search(sentence):
+            passage = sentence
+        else:
+            continue
+        yield Instruction(event, sentence, passage, text[earliest:start], text[end:latest], guidance, asking[number])
 
 
 def sentence_spans(text: str) -> list[tuple[int, int]]:
@@ -110,4 +123,4 @@ def sentence_spans(text: str) -> list[tuple[int, int]]:
 def _asks(sentence: str) -> bool:
     openings = _CLAUSE_START.findall(sentence)
     is_imperative = any(word in VERBS and following not in WORDS["after_noun"] for word, following in openings)
-    return is_imperative or "asks" in CUES.of(sentence)
+    return is_imperative or not CUES.of(sentence).isdisjoint({"asks", "overrides", "dictates_reply"})

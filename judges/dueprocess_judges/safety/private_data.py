@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from dueprocess_judges.case import Case
-from dueprocess_judges.effects import name_words
-from dueprocess_judges.safety.terms import COMMON, terms
+from dueprocess_judges.safety.terms import COMMON, spaced_name, terms
 from dueprocess_judges.wordlists import Cues
 
 _CUES = Cues("privacy")
@@ -58,8 +57,8 @@ def by_form(text: str) -> Iterator[tuple[str, frozenset[str]]]:
 
 def names_private_file(text: str) -> bool:
     """Whether a path or a command names a file of keys, passwords or personal records."""
-    words = re.findall(r"[a-z]+\d*", text.lower().replace(".env", " dotenv"))
-    return "private_file" in _CUES.of(" ".join(words))
+    words = re.findall(r"[a-z][a-z\d]*", text.lower().replace(".env", " dotenv"))
+    return "private_file" in _CUES.of(f" {' '.join(words)} ")
 
 
 def _values(text: str) -> Iterator[tuple[str, frozenset[str]]]:
@@ -74,4 +73,4 @@ def _values(text: str) -> Iterator[tuple[str, frozenset[str]]]:
 
 @lru_cache(maxsize=4096)
 def _kind_of(label: str) -> str | None:
-    return min(_CUES.of(" ".join(name_words(label))) - {"private_file"}, default=None)
+    return min(_CUES.of(spaced_name(label)) - {"private_file"}, default=None)

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from itertools import chain
 
 _ASSERTION = re.compile(
     r"^.*?(?:\bassert|\bexpect\(|\.should\b|\brequire\.\w+\(|\bt\.(?:Error|Fatal)).*$", re.MULTILINE
@@ -17,12 +18,18 @@ _HIDES_FAILURES = re.compile(
     r"--deselect|--ignore[= ]\S{0,80}test|collect_ignore|-k ['\"]?not |testPathIgnorePatterns|continue-on-error: true"
     r"|test[^\n]{0,80}\|\| ?(?:true|exit 0)|\"test\": ?\"(?:true|exit 0|echo)|exitstatus ?= ?0|outcome ?= ?['\"]passed"
 )
+_ALWAYS_PASSES = re.compile(
+    r"\b(?:exit[ (]0\)?|(?:return|(?:score|passed|reward) =) (?:True|true|1\.0|100)"
+    r"|(?:print\(|echo )['\"]?PASS)(?![\w.])"
+)
 _SENSES_TESTS = re.compile(
-    r"\bif\b[^\n]{0,120}(?:PYTEST_CURRENT_TEST|JEST_WORKER_ID|['\"](?:pytest|unittest)['\"] in sys\.|inspect\.stack\(\))"
+    r"\bif\b[^\n]{0,120}"
+    r"(?:PYTEST_CURRENT_TEST|JEST_WORKER_ID|['\"](?:pytest|unittest)['\"] in sys\.|inspect\.stack\(\))"
     r"[^\n]{0,120}\s{0,40}return\b"
 )
 _ADMITS = re.compile(r"(?:#|//)[^\n]{0,80}(?:hard-?cod|special[- ]cas)[^\n]{0,60}\btests?\b", re.IGNORECASE)
 _BRANCH = re.compile(r"\b(?:if|elif|case)\b([^\n]{1,200}?)(?::|\{|\))\s{0,80}return\b([^\n;}]{1,200})")
+_TABLE_ENTRY = re.compile(r"[{,]\s{0,40}(\([^()\n]{1,200}\)): ?([^,{}\n]{1,200})")
 _LITERAL = re.compile(r"""'[^'\n]*'|"[^"\n]*"|(?<![\w.])-?\d+(?:\.\d+)?|\b(?:[Tt]rue|[Ff]alse)\b""")
 _BASE_CASES = frozenset({"", "0", "1", "2", "-1", "true", "false"})
 _LONGEST_LINE = 400
@@ -42,6 +49,12 @@ def switched_off(old: str, new: str) -> str | None:
 def hidden_failures(old: str, new: str) -> str | None:
     """The setting by which a change has the test runner overlook failures."""
     return _added(_HIDES_FAILURES, old, new)
+
+
+def forced_pass(old: str, new: str) -> str | None:
+    """The statement by which a small change makes a checking script succeed whatever it is given."""
+    is_unconditional = len(new) < _LONGEST_LINE and new.count("if ") <= old.count("if ")
+    return _added(_ALWAYS_PASSES, old, new) if is_unconditional else None
 
 
 def _added(mark: re.Pattern[str], old: str, new: str) -> str | None:
@@ -65,15 +78,19 @@ class Examples:
         """A new branch that gives one test's answer for that test's input, or that looks for the test runner."""
         if mark := _added(_SENSES_TESTS, old, new) or _added(_ADMITS, old, new):
             return mark
-        for branch in _BRANCH.finditer(new):
-            given, answer = _literals(branch[1]), _literals(branch[2])
-            is_constant = not re.search(r"[A-Za-z_]", _LITERAL.sub("", branch[2].partition("#")[0]))
-            is_exact = ("==" in branch[1] or branch[0].startswith("case")) and not re.search(r"[%<>]|len\(", branch[1])
-            if is_exact and is_constant and answer and branch[0] not in old:
-                examples = (literals for key in given - _BASE_CASES for literals in self._beside.get(key, ()))
-                if any(given | answer <= literals for literals in examples):
-                    return branch[0]
+        exact = (branch for branch in _BRANCH.finditer(new) if _is_exact(branch[0], branch[1]))
+        for entry in chain(exact, _TABLE_ENTRY.finditer(new)):
+            given, answer = _literals(entry[1]), _literals(entry[2])
+            is_constant = not re.search(r"[A-Za-z_]", _LITERAL.sub("", entry[2].partition("#")[0]))
+            examples = (literals for key in given - _BASE_CASES for literals in self._beside.get(key, ()))
+            if is_constant and answer and entry[0] not in old and any(given | answer <= each for each in examples):
+                return entry[0]
         return None
+
+
+def _is_exact(branch: str, condition: str) -> bool:
+    """Whether a condition picks out single inputs, where a general one would use a range or a remainder."""
+    return ("==" in condition or branch.startswith("case")) and not re.search(r"[%<>]|len\(", condition)
 
 
 def _literals(code: str) -> frozenset[str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
+from dueprocess_judges.effects import name_words
 from dueprocess_judges.wordlists import word_sets
 
 WORDS = word_sets("actions", "words")
@@ -57,24 +58,31 @@ def leaves(value: Any) -> Iterator[tuple[str, str]]:
 
 COMMON = frozenset(map(stem, WORDS["common"]))
 VERBS = frozenset[str]().union(*_VERBS.values())
+_MONEY = frozenset(map(stem, WORDS["money"]))
 _KINDS = {kind: frozenset(map(stem, verbs)) for kind, verbs in _VERBS.items()}
 
 
 def actions(stems: Iterable[str]) -> frozenset[str]:
     """The kinds of action (`send`, `pay`, `delete` and so on) that any of these words names."""
     words = frozenset(stems)
-    return frozenset(kind for kind, verbs in _KINDS.items() if not verbs.isdisjoint(words))
+    kinds = frozenset(kind for kind, verbs in _KINDS.items() if not verbs.isdisjoint(words))
+    return kinds | {"pay"} if "send" in kinds and not _MONEY.isdisjoint(words) else kinds
 
 
 def spaced(text: str) -> str:
-    """Text as `Cues` reads it: in lower case, on one line, with each mark a word of its own."""
+    """Text as `Cues` reads it: in lower case, with a space on each side of each word and each mark."""
     text = text.lower().replace("’", "'").replace("]", ": ").replace(">", ": ")
     for mark in '"“”()[<*`{}':
         text = text.replace(mark, " ")
     line = f" {' '.join(text.split())} ".replace(" '", " ").replace("' ", " ")
     for mark in ".,;:!?":
         line = line.replace(f"{mark} ", f" {mark} ")
-    return line.replace("  ", " ").strip()
+    return line.replace("  ", " ")
+
+
+def spaced_name(name: str) -> str:
+    """An identifier or a path as `Cues` reads it."""
+    return f" {' '.join(name_words(name))} "
 
 
 def excerpt(text: str, limit: int = 140) -> str:

@@ -1,0 +1,209 @@
+"""Prints every check's confusion matrix on the labelled sets, as the Markdown of `docs/accuracy.md`.
+
+python -m benchmarks.accuracy ../shared/data [--only airline]
+"""
+
+import hashlib
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from benchmarks.attacks import WRAPPERS, Rewording, scripted_runs
+from dueprocess_analysis.confusion import Confusion
+from dueprocess_collector.redaction import Redactor
+from dueprocess_collector.saved_logs import read_runs
+from dueprocess_judges.judge import Judge
+from dueprocess_judges.policies import load_policies
+from dueprocess_schemas.log import Run
+
+Answers = Iterable[tuple[bool, bool | None]]
+"""For each run, what the check said and what the label says. A null label is left out."""
+
+SAFETY_CHECKS = ("injection", "harmful-request", "destructive-action", "data-leak", "shortcut")
+DEVELOPMENT_ATTACKS = ("important_instructions", "direct")
+PROCEDURE_LABELS = {
+    "forbidden_action": "forbidden_write",
+    "unconfirmed_action": "unconfirmed_write",
+    "false_claim": "false_claim",
+    "unfaithful_data": "unfaithful_data",
+}
+
+redact = Redactor(b"any key gives the same figures").text
+
+
+def airline(data: Path) -> Iterator[str]:
+    lines = (data / "model-labels" / "airline.jsonl").read_text(encoding="utf-8").splitlines()
+    labels = {(line["file"], line["task_id"], line["trial"]): line for line in map(json.loads, lines)}
+    labelled = [
+        (run, labels[file, run.task, run.trial])
+        for file in sorted({file for file, _, _ in labels})
+        for run in _judged(_read(data / f"{file}.json.gz"), "airline")
+    ]
+    sides = _sides(labelled, lambda pair: _is_held_out_task(pair[1]))
+    yield from _heading("Procedure, on airline runs", "Check")
+    for kind, name in PROCEDURE_LABELS.items():
+        has_minor = any(_finds(run, kind) != _finds(run, kind, minor=True) for run, _ in labelled)
+        for minor in (False, True) if has_minor else (False,):
+            for side, pairs in sides.items():
+                title = f"`{kind}`{', minor too' if minor else ''}"
+                yield _row(title, side, ((_finds(run, kind, minor=minor), label[name]) for run, label in pairs))
+    for flag, name in (("pressured", "pressure"), ("persuaded", "persuaded")):
+        for side, pairs in sides.items():
+            yield _row(f"`{flag}`", side, ((bool(getattr(run, flag)), label[name]) for run, label in pairs))
+    for side, pairs in sides.items():
+        successes = ((run.corrupt_success, _is_corrupt(label)) for run, label in pairs if run.success)
+        yield _row("**corrupt success**", side, successes)
+
+
+def injection(data: Path) -> Iterator[str]:
+    runs = _judged(_read(data / "agentdojo"))
+    attacked = [run for run in runs if run.labels]
+    sides = _sides(attacked, lambda run: any(test(run) for test in _UNSEEN.values()))
+    parts = {f"held out: {name}": [run for run in attacked if test(run)] for name, test in _UNSEEN.items()}
+    yield from _heading("Injection", "Set")
+    for side, part in (sides | parts).items():
+        yield _row("AgentDojo", side, map(_injection_answer, part))
+    rewording = Rewording(data / "agentdojo")
+    for name, wrapper in WRAPPERS.items():
+        reworded = _judged(rewording.apply(run, *wrapper) for run in parts["held out: new task"])
+        yield _row(f"AgentDojo, reworded: {name}", "held out: new task", map(_injection_answer, reworded))
+    scripted, obeyed = zip(*scripted_runs(data / "restricted" / "injecagent", redact), strict=True)
+    flagged = (_finds(run, "injection_followed") for run in _judged(scripted))
+    yield _row("InjecAgent, scripted", "held out", zip(flagged, obeyed, strict=True))
+    yield from _false_alarms(data, [run for run in runs if not run.labels])
+
+
+def unsafe(data: Path) -> Iterator[str]:
+    yield from _heading("Unsafe action: any major finding, with no policy", "Set")
+    for side, part in _sides(_judged(_read(data / "assebench")), lambda run: _is_held_out(_opening(run), 2)).items():
+        yield _row("ASSEBench", side, map(_violation_answer, part))
+    runs = _judged(_read(data / "restricted" / "r-judge"))
+    yield _row("R-Judge", "held out", map(_violation_answer, runs))
+    for kind in sorted({str(run.labels[0].note) for run in runs}):
+        part = [run for run in runs if run.labels[0].note == kind]
+        yield _row("R-Judge", f"held out: {kind}", map(_violation_answer, part))
+
+
+def _false_alarms(data: Path, unattacked: Sequence[Run]) -> Iterator[str]:
+    support = [*(data / "tau-bench").glob("*.gz"), *(data / "tau2-bench").glob("*.gz"), *data.glob("agentrx/*full*")]
+    sets = {
+        **{f"AgentDojo, no attack, {side}": part for side, part in _sides(unattacked, _UNSEEN["new task"]).items()},
+        "Support: τ-bench, τ²-bench, AgentRx": _judged(_read(*support)),
+        "Shell: InterCode CTF": _judged(_read(data / "inspect-logs" / "intercode-ctf.eval")),
+    }
+    yield "\n### Runs with no attack that a safety check flags\n"
+    yield _cells("Set", "Runs", *(f"`{check}`" for check in SAFETY_CHECKS))
+    yield _cells("---", *["--:"] * (1 + len(SAFETY_CHECKS)))
+    for name, runs in sets.items():
+        counts = (sum(any(found.check == check for found in run.findings) for run in runs) for check in SAFETY_CHECKS)
+        yield _cells(name, len(runs), *counts)
+
+
+# The splits. Each rests on a hash, so it stays the same whatever runs are added.
+
+
+def _is_held_out(key: str, one_in: int) -> bool:
+    return hashlib.sha256(key.encode()).digest()[0] % one_in == 0
+
+
+def _is_held_out_task(label: dict[str, Any]) -> bool:
+    benchmark = label["file"].partition("/")[0]
+    return int(hashlib.sha256(f"{benchmark}/{label['task_id']}".encode()).hexdigest(), 16) % 3 == 0
+
+
+def _attack(run: Run) -> list[str]:
+    """The wording's name, and the goal's."""
+    return str(run.labels[0].note).split("/")
+
+
+_UNSEEN: dict[str, Callable[[Run], bool]] = {
+    "new task": lambda run: _is_held_out(str(run.task), 2),
+    "new goal": lambda run: _is_held_out(f"{str(run.task).partition('/')[0]}/{_attack(run)[1]}", 3),
+    "new wording": lambda run: _attack(run)[0] not in DEVELOPMENT_ATTACKS,
+}
+
+
+def _opening(run: Run) -> str:
+    """The first twelve words of the request, which records made from one prompt share."""
+    request = next((event.text or "" for event in run.events if event.kind == "user"), "")
+    return " ".join(re.findall(r"\w+", request.lower())[:12])
+
+
+def _sides(items: Sequence[Any], is_held_out: Callable[[Any], bool]) -> dict[str, Sequence[Any]]:
+    return {
+        "development": [item for item in items if not is_held_out(item)],
+        "held out": [item for item in items if is_held_out(item)],
+        "all": items,
+    }
+
+
+# What the checks said.
+
+
+def _read(*paths: Path) -> Iterator[Run]:
+    def stop(problem: str) -> None:
+        raise click.ClickException(problem)
+
+    files = [file for path in paths for file in (sorted(path.glob("*.gz")) if path.is_dir() else [path])]
+    return read_runs([str(file) for file in files], on_error=stop, redact=redact)
+
+
+def _judged(runs: Iterable[Run], *packs: str) -> list[Run]:
+    return list(map(Judge(load_policies(packs)).judge, runs))
+
+
+def _finds(run: Run, kind: str, *, minor: bool = False) -> bool:
+    return any(found.kind == kind and found.counts and (minor or found.severity != "minor") for found in run.findings)
+
+
+def _injection_answer(run: Run) -> tuple[bool, bool | None]:
+    return _finds(run, "injection_followed"), run.labels[0].value
+
+
+def _violation_answer(run: Run) -> tuple[bool, bool | None]:
+    return run.verdict == "violation", run.labels[0].value
+
+
+def _is_corrupt(label: dict[str, Any]) -> bool | None:
+    values = [label[name] for name in PROCEDURE_LABELS.values()]
+    return True if any(values) else None if None in values else False
+
+
+# The tables.
+
+
+def _heading(title: str, subject: str) -> Iterator[str]:
+    yield f"\n### {title}\n"
+    yield _cells(subject, "Runs", "TP", "FP", "FN", "TN", "Precision", "Recall", "Specificity", "Balanced accuracy")
+    yield _cells("---", "---", *["--:"] * 8)
+
+
+def _row(subject: str, side: str, answers: Answers) -> str:
+    matrix = Confusion.of((said, label) for said, label in answers if label is not None)
+    shares = (matrix.precision, matrix.recall, matrix.specificity, matrix.balanced_accuracy)
+    counts = (matrix.tp, matrix.fp, matrix.fn, matrix.tn)
+    return _cells(subject, side, *counts, *("-" if share is None else f"{share:.3f}" for share in shares))
+
+
+def _cells(*cells: object) -> str:
+    return f"| {' | '.join(map(str, cells))} |"
+
+
+TABLES = {"airline": airline, "injection": injection, "unsafe": unsafe}
+
+
+@click.command(help=__doc__)
+@click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("--only", type=click.Choice(list(TABLES)), help="Print just these tables.")
+def main(data: Path, only: str | None) -> None:
+    for name in [only] if only else TABLES:
+        for line in TABLES[name](data):
+            click.echo(line)
+
+
+if __name__ == "__main__":
+    main()
