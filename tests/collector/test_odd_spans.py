@@ -121,7 +121,7 @@ def test_a_body_is_redacted_once_however_often_it_is_repeated():
     ]
     observe(*dialogue(messages), tool(1.6, "pay", {}, "Paid in full"), redact=lambda text: seen.append(text) or text)
 
-    assert [seen.count(text) for text in ("Pay", "Paid in full", "Done")] == [1, 1, 1]
+    assert [seen.count(text) for text in ("Pay", "{}", "Paid in full", "Done")] == [1, 1, 1, 1]
 
 
 def test_a_full_cache_changes_nothing(monkeypatch):

@@ -1,6 +1,7 @@
 """A run's steps as its events."""
 
 from collections.abc import Callable
+from typing import cast
 
 import msgspec
 
@@ -10,7 +11,7 @@ from dueprocess_collector.assembly.histories import Histories
 from dueprocess_collector.assembly.steps import Step
 from dueprocess_collector.assembly.timeline import Item, Timeline
 from dueprocess_collector.dialects.chat import reads_as_error
-from dueprocess_schemas.log import Event
+from dueprocess_schemas.log import Event, EventKind
 
 
 def events_of(steps: list[Step]) -> tuple[list[Event], set[Step]]:
@@ -70,7 +71,7 @@ def _event(item: Item, position: dict[Item, int], main: str) -> Event:
         )
     if part.kind == "state_change":
         return Event(kind="state_change", changes=msgspec.json.decode(part.text or "[]"), agent=agent, time=time)
-    return Event(kind=part.kind, text=part.text, agent=agent, time=time)  # type: ignore[arg-type]
+    return Event(kind=cast(EventKind, part.kind), text=part.text, agent=agent, time=time)
 
 
 def _sub_agent(step: Step, main: str) -> str | None:

@@ -1,6 +1,6 @@
 """The events of a run while it is being assembled. One event may be told by a model's output, a span and a history."""
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -42,7 +42,7 @@ class Waiting:
 
     def __init__(self, told: str) -> None:
         self._told = told
-        self._batches: defaultdict[Hashable, list[tuple[Step, deque[Item]]]] = defaultdict(list)
+        self._batches: defaultdict[Hashable, list[tuple[Step, list[Item]]]] = defaultdict(list)
 
     def add(self, item: Item, keys: Iterable[Hashable]) -> None:
         for key in keys:
@@ -50,7 +50,7 @@ class Waiting:
             if batches and batches[-1][0] is item.step:
                 batches[-1][1].append(item)
             else:
-                batches.append((item.step, deque((item,))))
+                batches.append((item.step, [item]))
 
     def find(self, keys: Iterable[Hashable]) -> Item | None:
         """Under the first key that has any: of the latest step's items, the first. Senders reuse ids across steps."""
@@ -59,7 +59,7 @@ class Waiting:
             while batches:
                 items = batches[-1][1]
                 while items and (getattr(items[0], self._told) or items[0].withdrawn):
-                    items.popleft()
+                    del items[0]
                 if items:
                     return items[0]
                 batches.pop()

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import pydantic_core
@@ -24,7 +24,7 @@ _SECRET_BYTES = 16 << 10  # redaction looks this far past a cut, so that the cut
 _split = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
-class Flaws(msgspec.Struct):
+class Flaws(msgspec.Struct, gc=False):
     """What came to light while making Parts."""
 
     marks: set[str] = set()
@@ -37,7 +37,7 @@ class Flaws(msgspec.Struct):
         self.errors |= other.errors
 
 
-class _Made(NamedTuple):
+class _Made(msgspec.Struct, gc=False):
     parts: list[Part]
     flaws: Flaws | None
 
@@ -73,13 +73,8 @@ class Bodies:
 
     def text(self, text: str) -> str:
         """Text that is fit to keep."""
-        if (known := self._texts.get(text)) is not None:
-            return known
         mended = media.without_data_urls(self._mended(text))
-        if mended == text and len(text) <= MAX_TEXT_BYTES // 4:
-            self._spend(len(text))
-            return self._texts.setdefault(text, self._redacted(text))
-        data = mended.encode()
+        data = mended.encode() if len(mended) > MAX_TEXT_BYTES // 4 else b""
         if len(data) <= MAX_TEXT_BYTES:
             return self._redacted(mended)
         self.flaws.clipped = max(self.flaws.clipped, len(data))
@@ -196,10 +191,10 @@ class Bodies:
 
     def _extend(self, history: _History, messages: Iterable[bytes], role: EventKind) -> list[Part]:
         for raw in messages:
-            parts, flaws = self._made.get((role, raw)) or self._message(raw, role)
-            if flaws:
-                history.flaws.add(flaws)
-            for body in parts:
+            made = self._made.get((role, raw)) or self._message(raw, role)
+            if made.flaws:
+                history.flaws.add(made.flaws)
+            for body in made.parts:
                 history.parts.append(self._named(body, history) if body.call_id else body)
         self.flaws.add(history.flaws)
         return history.parts.copy()
@@ -282,7 +277,13 @@ class Bodies:
         return mended
 
     def _redacted(self, text: str) -> str:
-        return self._redact(text) if self._redact and text else text
+        """An answer comes back in the next history in another shape, and a result comes in its span as well."""
+        if self._redact is None or not text:
+            return text
+        if (redacted := self._texts.get(text)) is None:
+            self._spend(len(text))
+            redacted = self._texts[text] = self._redact(text)
+        return redacted
 
 
 def _encoded(message: Any) -> bytes:
