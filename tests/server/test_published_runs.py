@@ -7,9 +7,6 @@ import pytest
 from tests.support import needs
 from tests.support.service import Running, dueprocess
 
-# Some users in these runs say a card number, and its token depends on the key.
-OPTIONS = ["--policy", "airline", "--redaction-key", "the same for both"]
-
 
 @pytest.fixture(scope="module")
 def published():
@@ -19,13 +16,13 @@ def published():
 @pytest.fixture(scope="module")
 def audited(published, tmp_path_factory):
     path = tmp_path_factory.mktemp("audit") / "runs.jsonl"
-    report = json.loads(dueprocess("audit", published, *OPTIONS, "--runs", path, "--json").stdout)
+    report = json.loads(dueprocess("audit", published, "--policy", "airline", "--runs", path, "--json").stdout)
     return report, {run["id"]: run for run in map(json.loads, path.read_text().splitlines())}
 
 
 def test_import_gives_what_audit_gives_and_importing_again_changes_nothing(backend, tmp_path, published, audited):
     report, expected = audited
-    with Running(tmp_path, *OPTIONS, *backend) as service:
+    with Running(tmp_path, "--policy", "airline", *backend) as service:
         dueprocess("import", published, "--url", service.url)
         status, listed = service.settle(), service.runs()
         runs = {run["id"]: service.run(run["id"]) for run in listed}
