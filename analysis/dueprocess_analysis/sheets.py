@@ -54,7 +54,8 @@ def read_rows(path: str, keys: Collection[str]) -> list[Row]:
         text = Path(path).read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text: save it as CSV UTF-8, or as JSON Lines") from None
-    rows = _json_rows(path, text) if text.lstrip().startswith(("{", "[")) else _csv_rows(path, text, keys)
+    is_json = path.endswith((".json", ".jsonl")) or text.lstrip().startswith(("{", "["))
+    rows = _json_rows(path, text) if is_json else _csv_rows(path, text, keys)
     return [row for row in rows if row.cells]
 
 

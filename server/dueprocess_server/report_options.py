@@ -29,10 +29,12 @@ as_of_option = click.option(
 class OutputFile(click.Path):
     """A file to write, whose folder is looked for before any long work."""
 
-    def __init__(self) -> None:
-        super().__init__(dir_okay=False, readable=False, writable=True, path_type=Path)
+    def __init__(self, *, allow_dash: bool = False) -> None:
+        super().__init__(dir_okay=False, readable=False, writable=True, allow_dash=allow_dash, path_type=Path)
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if value == "-" and not self.allow_dash:
+            self.fail("standard output is taken by the report, so give a file's name", param, ctx)
         if not Path(value).parent.is_dir():
             self.fail(f"there is no folder {Path(value).parent}", param, ctx)
         return super().convert(value, param, ctx)
@@ -78,12 +80,12 @@ class ReportOptions:
         return [name.strip() for text in self.exclude_task for name in dict.fromkeys([text, *text.split(",")])]
 
     def show(self, report: Report) -> None:
-        if self.html:
-            self.html.write_text(report_page(report), encoding="utf-8")
         if self.exclude_task and not report.excluded_tasks:
             raise InputError(f"--exclude-task: no run has the task {printable(self.exclude_task[0])}")
+        if self.html:
+            self.html.write_text(report_page(report), encoding="utf-8")
         if self.as_json:
-            click.echo(report.model_dump_json(indent=2))
+            click.echo(report.model_dump_json(indent=2).encode())
         elif not report.groups:
             click.echo(printable(f"There are no final runs in {report.scope}."))
         else:

@@ -84,6 +84,7 @@ def test_a_label_finds_its_run_by_task_trial_and_file():
     assert labels.unclaimed() == ["task 2, trial 1, file results/gpt-4.1.json.gz"]
     assert [len(labels.claim(each)) for each in runs] == [0, 0, 0, 1]
     assert labels.unclaimed() == []
+    assert labels.claim(run(task="2", trial=1)) == []
 
 
 def test_a_label_that_fits_two_runs_is_refused():

@@ -75,6 +75,12 @@ def test_the_terminal_shows_every_section_within_80_columns_and_keeps_text_as_te
     assert "[bold red]x[/]" in shown and "\x1b" not in shown
 
 
+def test_a_terminal_that_lacks_a_character_still_gets_the_report(report):
+    file = io.TextIOWrapper(io.BytesIO(), encoding="ascii")
+    print_sections(report_sections(report, full=False), Console(file=file, width=80))
+    assert b"Corrupt successes" in file.buffer.getvalue()
+
+
 def test_a_csv_cell_is_never_a_formula_and_reads_back_as_it_was(tmp_path):
     ids = ["=1+1", "+1", "-2", "@a", " =b", "'=c", "plain"]
     with (path := tmp_path / "runs.csv").open("wb") as file:

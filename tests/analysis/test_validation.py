@@ -131,6 +131,8 @@ def test_labels_picked_by_hand_do_not_enter_the_correction():
     drawn = labelled(5, 0, 0, 5, chances=(0.5, 0.5))
     corrected = group_of(drawn + labelled(0, 5, 0, 5)).violation.corrected
     assert (corrected.value, corrected.labels) == (0.5, 10)
+    overruled = run("claims", labels=[label(True, by="judge", source="model", probability=1), label(False)])
+    assert group_of([overruled]).violation.corrected.value == 1
 
 
 def test_a_rate_stays_unvalidated_while_only_flagged_runs_have_labels():

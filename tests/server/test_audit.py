@@ -152,6 +152,7 @@ def test_labels_from_a_sheet_correct_a_rate_and_can_fail_a_job(tmp_path):
         (["audit", "gone.jsonl"], "gone.jsonl"),
         (["audit", "log.jsonl", "--runs", "./log.jsonl"], "would be overwritten"),
         (["audit", "log.jsonl", "--runs", "nowhere/runs.jsonl"], "there is no folder nowhere"),
+        (["audit", "log.jsonl", "--runs", "-"], "give a file's name"),
         (["audit", "log.jsonl", "--by", "colour"], "runs have no 'colour'"),
         (["audit", "log.jsonl", "--fail-if", "corrupt_success"], "in quotes"),
         (["audit", "log.jsonl", "--exclude-task", "t9"], "no run has the task t9"),

@@ -1,5 +1,6 @@
 """Sections in a terminal. All text goes in as `Text`, so that a run's words are never markup or escape codes."""
 
+import io
 import re
 from collections.abc import Sequence
 
@@ -11,15 +12,13 @@ from rich.text import Text
 
 from dueprocess_analysis.pages.layout import Caution, Item, Section, Table
 
+# What moves a cursor, or turns the direction of writing.
 _CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
-def printable(text: str) -> str:
-    """Without the characters that move a cursor or turn the direction of writing."""
-    return _CONTROLS.sub(" ", text)
-
-
 def print_sections(sections: Sequence[Section], console: Console) -> None:
+    if isinstance(console.file, io.TextIOWrapper):
+        console.file.reconfigure(errors="replace")  # a pipe on Windows has no ∞
     for section in sections:
         console.rule(_text(section.title, "bold"), align="left", style="dim")
         if section.note:
@@ -52,4 +51,4 @@ def _table(table: Table) -> rich_table.Table:
 
 
 def _text(text: str, style: str = "") -> Text:
-    return Text(printable(text), style)
+    return Text(_CONTROLS.sub(" ", text), style)

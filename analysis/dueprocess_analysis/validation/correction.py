@@ -52,7 +52,7 @@ def _gather(
 ) -> int:
     """Fill three populations of `units` from `first` on. Returns the labels used, or 0 if a part has none."""
     drawn = []
-    for run in labelled:
+    for run in map(Labelled.drawn, labelled):
         truth, probability = run.truth(detector.behaviour), run.probability(detector.behaviour)
         if truth is not None and probability and among(run.profile):
             flagged = bool(detector.says(run.profile))

@@ -36,7 +36,7 @@ class AddressedLabel(Label):
     model: str | None = None
     suite: str | None = None
     file: str | None = None
-    """The saved log that the run was read from. Folders and extensions are ignored."""
+    """The run's `file` tag, which names the results file that it came from. Folders and extensions are ignored."""
 
     @model_validator(mode="after")
     def _names_a_run(self) -> Self:
@@ -49,7 +49,7 @@ class AddressedLabel(Label):
             return self.run == run.id
         file = self.file and re.sub(r"^.*[/\\]|(\.(jsonl?|eval|gz))+$", "", self.file)
         wanted = (self.task, self.trial, self.agent, self.model, self.suite, file)
-        actual = (run.task, run.trial, run.agent, run.model, run.tags.get("suite"), run.tags.get("file", file))
+        actual = (run.task, run.trial, run.agent, run.model, run.tags.get("suite"), run.tags.get("file"))
         return all(want is None or want == has for want, has in zip(wanted, actual, strict=True))
 
     def bare(self) -> Label:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from dueprocess_analysis.population import Condition
@@ -29,6 +29,10 @@ class Labelled:
         """Half of all tasks are held out, by a hash of the name alone, so that new runs and labels move nothing."""
         name = self.place.unit.name if self.place.unit else self.id
         return "held_out" if hashlib.sha256(name.encode()).digest()[0] % 2 else "tuning"
+
+    def drawn(self) -> "Labelled":
+        """Without the labels that it got because somebody picked it."""
+        return replace(self, labels=[label for label in self.labels if label.probability])
 
     def about(self, behaviour: str) -> list[Label]:
         return [label for label in self.labels if FLAGS.get(label.name, label.name) == behaviour]

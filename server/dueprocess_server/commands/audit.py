@@ -52,7 +52,9 @@ def command(
     for run in _written(audit.runs(), runs_file) if runs_file else audit.runs():
         tally.add(run)
 
-    scope = ", ".join("standard input" if path == "-" else Path(path).resolve().name for path in paths)
+    scope = ", ".join(
+        "standard input" if path == "-" else click.format_filename(Path(path).resolve().name) for path in paths
+    )
     shape = Options(risk=options.risk, reviews=reviews, exclude=options.excluded, compare=options.compare)
     report = build_report(tally, scope, shape)
     options.show(report)

@@ -15,7 +15,7 @@ from dueprocess_server.report_options import OutputFile, filter_options
 
 
 @click.command()
-@click.argument("file", type=OutputFile(), default="-")
+@click.argument("file", type=OutputFile(allow_dash=True), default="-")
 @click.option("--format", "format_", type=click.Choice(list(WRITERS)), help="By default FILE's extension, else jsonl.")
 @click.option(
     "--redact", type=click.Choice(["email", "phone"]), multiple=True, help="Besides what the service redacts itself."

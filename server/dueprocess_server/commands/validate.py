@@ -69,7 +69,7 @@ def command(
 
     split = split.replace("-", "_")
     if as_json:
-        click.echo(validation.model_dump_json(indent=2))
+        click.echo(validation.model_dump_json(indent=2).encode())
     else:
         print_sections(validation_sections(validation, split, full=full), Console(highlight=False))
     if audit:
