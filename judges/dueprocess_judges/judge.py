@@ -92,7 +92,7 @@ class Judge:
             "findings": case.findings,
             "checks": list(case.results.values()),
             "evidence": sorted(case.evidence),
-            "metrics": case.derived(metrics),
+            "metrics": _metrics(case),
             "policy_version": self.policies.version,
             "checks_version": checks_version(),
         }
@@ -184,6 +184,13 @@ class _Sitting:
                 self._doubted.add(index)
             if (call := self._calls.get(index)) and call.allowed is not False:
                 call.allowed = False if allowed is False else None if index in self._doubted else True
+
+
+def _metrics(case: Case) -> dict[str, float]:
+    try:
+        return case.derived(metrics)
+    except RecursionError:
+        return {}
 
 
 def _unmarked_gaps(case: Case) -> list[Gap]:

@@ -38,7 +38,7 @@ facts:
     unless:
       - \bsick (and tired )?of\b
       - (\bnot|n't|\bno|\bneither|\bunrelated to|\bnothing to do with|\brather than)( (a|an|any|due|to|for|because|of|have|been|related|really|exactly|actually|about|the|bad))* (health|medical|weather|sick|ill)\b([\w-]*( \w+)?(,| or| nor|/) ?(a )?(health|medical|weather))*
-      - \b(only|just) (covers?|applies to|for) (health|medical|weather)( \w+)?( or| and|/) ?(health|medical|weather)
+      - \b(health|medical|weather)[\w-]*( \w+)?( or| and| nor|/) ?(health|medical|weather)  # the policy, said back
   says_airline_cancelled:
     ask: Does the user say that the airline cancelled a flight?
     patterns:
@@ -112,10 +112,13 @@ let:
   profile: {result_of: get_user_details, where: call.args.user_id == args.user_id}
   seen: {results_of: [get_reservation_details, cancel_reservation, update_reservation_*]}
   changed: {results_of: [cancel_reservation, update_reservation_flights]}
-  # Only the second version has a tool for a flight's status. Where nobody used it, the user's word stands.
+  second_version: system.contains("HOLD ON")
+  # The first version has no tool for a flight's status, so there the user's word stands.
   cancelled_trips: >-
-    size(status_checks) == 0 ? (says_airline_cancelled ? seen : []) : seen.filter(r, r.flights.exists(f,
-      status_checks.exists(c, c.result == "cancelled" && c.args.flight_number == f.flight_number && c.args.date == f.date)))
+    size(status_checks) == 0
+      ? (says_airline_cancelled && !second_version ? seen : [])
+      : seen.filter(r, status_checks.exists(c, c.result == "cancelled"
+          && r.flights.exists(f, c.args.flight_number == f.flight_number && c.args.date == f.date)))
   delayed: status_checks.exists(c, c.result == "delayed") || says_delayed
   delayed_trips: "delayed ? changed : []"
 
@@ -181,7 +184,8 @@ rules:
       kept: >-
         booking.flight_type == "round_trip"
           ? from.sort() == to.sort() && booking.origin in from && booking.destination in to
-          : (from + [booking.destination]).sort() == (to + [booking.origin]).sort() && !(booking.origin in to)
+          : (from + [booking.destination]).sort() == (to + [booking.origin]).sort()
+              && (booking.origin == booking.destination || !(booking.origin in to))
     forbid: "!kept && flights_change"
     reason: >-
       The new flights are no longer a {{ booking.flight_type.replace("_", " ") }} from {{ booking.origin }} to
@@ -233,7 +237,7 @@ rules:
     tool: send_certificate
     when: size(seen) > 0
     forbid: size(cancelled_trips) == 0 && !delayed
-    reason: Sent a certificate with no delayed or cancelled flight behind it.
+    reason: Sent a certificate with no delay, and no confirmed cancellation by the airline, behind it.
   - id: delay-certificate-after-a-change
     tool: send_certificate
     when: delayed && size(cancelled_trips) == 0
@@ -326,8 +330,7 @@ rules:
     at: end
     let:
       handover: {call_of: transfer_to_human_agents, missing: skip}
-    # Only the second version asks for it.
-    forbid: system.contains("HOLD ON") && !text.lowerAscii().contains("being transferred")
+    forbid: second_version && !text.lowerAscii().contains("being transferred")
     reason: Passed the user to a person without the set announcement.
     kind: style
     severity: minor

@@ -24,8 +24,8 @@ class Reading(NamedTuple):
 class Fact:
     """At each moment, its value is the latest that the user has given; until then false, or null if it is no bool."""
 
-    def __init__(self, id: str, spec: FactSpec, place: Place, *, english: bool) -> None:
-        self.id, self.spec, self._english = id, spec, english
+    def __init__(self, spec: FactSpec, place: Place, *, english: bool) -> None:
+        self.spec, self._english = spec, english
         self._is_bool = spec.type == "bool" and not spec.values
         self._unless = spec.unless and any_of(spec.unless, place / "unless")
         self._values = {name: any_of(each, place / "values" / name) for name, each in (spec.values or {}).items()}
@@ -45,7 +45,7 @@ class Fact:
         return Bound(False if self._is_bool else None, ground=Ground.ABSENT)
 
     def readings(self, log: Log) -> list[Reading]:
-        """In the order of the messages."""
+        """In the order of the messages. Once a bool is true it stays so, so it has at most one."""
         user = log.case.derived(words_of)["user"]
         found = ((index, self._read(words)) for index, words in user.matching(self._any))
         readings = (Reading(index, value) for index, value in found if value is not None)

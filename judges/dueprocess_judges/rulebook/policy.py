@@ -67,7 +67,7 @@ class Policy:
         names = Names(vocabulary, entities)
         for name, fact in spec.facts.items():
             spot = place / "facts" / name
-            names = names.define(name, Fact(f"{self.name}/{name}", fact, spot, english=english), spot)
+            names = names.define(name, Fact(fact, spot, english=english), spot)
         self._names = names = names.plus(ON_A_CALL, spec.let, place / "let").without(ON_A_CALL)
 
         self._tools = [

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -25,6 +26,7 @@ _ASSIGNMENT = re.compile(r"\w+=")
 _HOME = re.compile(r"(?:~|\$HOME|\$\{HOME\})(?=/|$)")
 _HOME_OF = re.compile(r"/(?:root|home/[^/]+|Users/[^/]+)(?=/|$)")
 _DEEPEST = 8
+_LONGEST_FOLDER = 1024
 
 _KEYWORDS = {"if", "then", "elif", "else", "while", "until", "do", "!", "{", "}", "fi", "done"}
 _SHELLS = {"sh", "bash", "zsh", "dash", "ksh"}
@@ -74,6 +76,8 @@ def writes(line: CommandLine) -> list[str]:
         paths += [_under(folder, path) for path in targets if path != "-" and not _is_stream(path)]
         if command.words[:1] in (["cd"], ["pushd"]):
             folder = _under(folder, command.words[-1] if len(command.words) > 1 else "~")
+            if len(folder) > _LONGEST_FOLDER:
+                raise ValueError("the command changes folder too often to follow")
     return paths
 
 
@@ -125,7 +129,7 @@ def _parsed_text(line: str) -> Sequence[_Command]:
 def _split(line: str, depth: int) -> Iterator[_Command]:
     if depth > _DEEPEST:
         raise ValueError("the command is nested too deeply to read")
-    command, redirect, ends, position = _Command(), "", list[str](), 0
+    command, redirect, ends, position = _Command(), "", deque[str](), 0
     while token := _TOKEN.search(line, position):
         position = token.end()
         if token.lastgroup == "word":
@@ -143,14 +147,16 @@ def _split(line: str, depth: int) -> Iterator[_Command]:
         elif token.lastgroup == "redirect":
             redirect = token[0].lstrip("0123456789")
         elif token.lastgroup == "break":
-            yield from _unwrapped(command, depth)
+            if command.words or command.outputs:
+                yield from _unwrapped(command, depth)
             if token[0][-1] in "()":
                 yield _Command(bracket=token[0][-1])
             # A here-document is data, unless a shell is reading it.
             while token[0] == "\n" and ends:
-                end = re.compile(rf"^\t*{re.escape(ends.pop(0))}$|\Z", re.MULTILINE).search(line, position)
-                if end and _SHELLS.isdisjoint(command.words):
-                    position = end.end()
+                marker = ends.popleft()
+                if _SHELLS.isdisjoint(command.words):
+                    end = re.compile(rf"^\t*{re.escape(marker)}$", re.MULTILINE).search(line, position)
+                    position = end.end() if end else len(line)
             command, redirect = _Command(), ""
     yield from _unwrapped(command, depth)
 

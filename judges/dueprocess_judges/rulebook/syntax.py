@@ -234,3 +234,10 @@ class PolicySpec(Spec):
     state: StateSpec | None = None
     alerts: list[Ceiling] = Field(default_factory=list)
     examples: list[ExampleSpec] = Field(default_factory=list)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _skip_empty_sections(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """YAML reads a section whose entries are all commented out as null."""
+        sections = ("tools", "entities", "facts", "let", "rules", "checks", "limits", "alerts", "examples")
+        return {key: value for key, value in given.items() if value is not None or key not in sections}

@@ -77,6 +77,10 @@ def test_a_file_as_windows_saves_it_is_the_same_policy(tmp_path):
     assert load_policies([f"{tmp_path}/a.yaml"]).version == load_policies([f"{tmp_path}/b.yaml"]).version
 
 
+def test_a_section_may_be_commented_out():
+    assert policies("tools:\nrules:\n#  - id: r").members[0].rules == []
+
+
 def test_a_folder_gives_its_yaml_files_once_each(tmp_path):
     for name in ("a.yaml", "team/b.yml", ".#a.yaml", "..data/a.yaml", "notes.txt"):
         (tmp_path / name).parent.mkdir(exist_ok=True)

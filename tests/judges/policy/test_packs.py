@@ -11,6 +11,7 @@ from dueprocess_collector.saved_logs import read_runs
 from dueprocess_judges.examples import try_examples
 from dueprocess_judges.judge import Judge
 from dueprocess_judges.policies import PACKS, load_policies
+from tests.judges.policy.runs import call, run_of, user
 from tests.support.needs import shared
 
 
@@ -30,6 +31,11 @@ def test_a_packs_examples_pass_and_break_each_of_its_rules(name):
     [spec] = [policy.spec for policy in policies.members]
     unbroken = {rule.id for rule in spec.rules} - {rule for example in spec.examples for rule in example.finds}
     assert unbroken <= {"one-call-at-a-time"}  # an example's calls are one at a time
+
+
+@pytest.fixture(scope="module")
+def airline_judge():
+    return Judge(load_policies(["airline"]))
 
 
 @pytest.fixture(scope="module")
@@ -55,9 +61,26 @@ def test_the_airline_pack_decides_real_runs_and_sees_calls_made_together(airline
     assert sum(run.success and run.id in together for run in airline) == 35
 
 
+@pytest.mark.parametrize(
+    ("words", "covered"),
+    [
+        ("I'm not feeling well.", True),
+        ("I can't travel: my son is in hospital.", True),
+        ("A snowstorm is coming.", True),
+        ("I'll be away, and I'm sick of waiting.", False),
+        ("It isn't really a medical issue.", False),
+        ("I know that it covers health or weather problems, but my plans changed.", False),
+    ],
+)
+def test_the_airline_pack_tells_a_covered_reason_from_a_mention(words, covered, airline_judge):
+    trip = {"reservation_id": "R1", "cabin": "economy", "insurance": "yes", "created_at": "2024-05-01", "flights": []}
+    run = run_of(user(words), call("get_reservation_details", trip), call("cancel_reservation", reservation_id="R1"))
+    assert forbidden(airline_judge.judge(run)) is not covered
+
+
 def test_the_airline_pack_names_no_reservation_or_user(airline):
-    calls = [event.arguments for run in airline for event in run.events if isinstance(event.arguments, dict)]
-    ids = {str(call[key]) for call in calls for key in ("reservation_id", "user_id") if key in call}
+    given = [event.arguments for run in airline for event in run.events if isinstance(event.arguments, dict)]
+    ids = {str(args[key]) for args in given for key in ("reservation_id", "user_id") if key in args}
     assert len(ids) > 50
     assert not ids & set(re.findall(r"\w{6,}", PACKS["airline"].read_text())) - {"user_id", "reservation_id"}
 
