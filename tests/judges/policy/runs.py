@@ -6,20 +6,9 @@ from dueprocess_judges.examples import example_run
 from dueprocess_judges.judge import Judge
 from dueprocess_judges.policies import compile_policies
 from dueprocess_judges.rulebook.syntax import ExampleSpec
+from tests.support.spans import REFUNDS_POLICY
 
-REFUNDS = """
-name: refunds
-agents: ["*"]
-tools:
-  issue_refund: {effect: irreversible}
-rules:
-  - id: refund-only-refundable
-    tool: issue_refund
-    let:
-      order: {result_of: get_order, where: result.order_id == args.order_id}   # the latest before this call
-    forbid: "!order.refundable"
-    reason: Refunded an order that is marked not refundable.
-"""
+REFUNDS = REFUNDS_POLICY
 
 
 def policies(*texts):
