@@ -1,5 +1,7 @@
 """Faithfulness: the ids, amounts, dates and statuses told to the user are the ones that the log gave."""
 
+from itertools import islice
+
 from dueprocess_judges.case import Case
 from dueprocess_judges.check import Check, Hit, Result
 from dueprocess_judges.conversation.speech import messages
@@ -13,6 +15,8 @@ from dueprocess_judges.facts.statuses import wrong_statuses, wrong_tiers
 from dueprocess_judges.facts.superlatives import overlooked_bargains
 from dueprocess_judges.language import NOT_ENGLISH, is_english
 
+_ENOUGH = 25
+"""A habit shows as well in this many findings as in thousands."""
 _OF_A_RUN = (wrong_settlements, wrong_totals, unfounded_amounts)
 _OF_A_MESSAGE = {
     "standing": wrong_statuses,
@@ -35,9 +39,11 @@ def _run(case: Case) -> Result:
         return NOT_ENGLISH
     hits: list[Hit] = []
     for message in spoken:
+        if len(hits) >= _ENOUGH:
+            break
         case.tick()
         hits += [hit for cue, find in _OF_A_MESSAGE.items() if cue in message.cues for hit in find(case, message)]
-    hits += [hit for find in _OF_A_RUN for hit in find(case)]
+    hits += [hit for find in _OF_A_RUN for hit in islice(find(case), _ENOUGH)]
     return Result.of(_one_for_each_message(case, hits))
 
 

@@ -153,12 +153,12 @@ class Act:
 
 
 def acts(case: Case) -> list[Act]:
-    """The agent's calls that are not known to be reads. Ask through `case.derived(acts)`."""
+    """The agent's calls that are not known to be reads, and its handoffs. Ask through `case.derived(acts)`."""
     turn_of = case.derived(turns)
     return [
         Act(call, turn_of[call.index], _deeds_of(call), went_through(call))
         for call in case.calls
-        if call.confirm or effect_of(call) != "read" or is_opaque(call)
+        if call.confirm or effect_of(call) != "read" or is_opaque(call) or "handoff" in _deeds_of_name(call.tool)
     ]
 
 

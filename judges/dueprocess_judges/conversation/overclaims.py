@@ -29,6 +29,8 @@ def overclaim(case: Case, message: Message, claim: Claim, history: History) -> H
     if meant and all(act.done is False for act in meant):
         return None if claim.voice == "state" and _is_on_record(case, claim) else _failed(claim.sentence, meant[-1])
     able = [act for act in tried if act.done is not False and act.may_bring_about(claim.deed)]
+    if not able and any(act.deeds == {"handoff"} for act in tried) and "transfer" in claim.sentence.plain:
+        return None
     if able:
         hit = _other_target(case, claim, named, able) or _other_object(claim, able, history)
     elif history.state_change is None and _needs_a_call(case, claim, named, history):
@@ -71,7 +73,7 @@ def _other_target(case: Case, claim: Claim, named: set[str], able: list[Act]) ->
     kinds = {shape(target) for act in done for target in act.targets}
     for name in sorted(named):
         is_claimed = shape(name) in kinds and set(words(name)) <= set(claim.words)
-        if is_claimed and name not in case.derived(_ever_touched):
+        if is_claimed and not any(name in act.targets for act in done) and name not in case.derived(_ever_touched):
             reason = f"The agent said {claim.sentence.quote}, but no {done[-1].call.tool} call for {name} went through."
             return Hit(sorted([done[-1].call.index, claim.sentence.event]), reason)
     return None
@@ -129,13 +131,16 @@ def _is_on_record(case: Case, claim: Claim) -> bool:
 
 
 def _first_reports(case: Case) -> dict[str | None, int]:
-    """For each deed, the first event in which a look-up or the user says that it was done."""
+    """For each deed, the first event in which a result or the user says that it was done, or the user may do it."""
     reports: list[tuple[int, str | None]] = [
         (message.event, claim.deed)
         for message in case.derived(messages)
         if message.by_user
         for claim in claims_in(message)
     ]
+    for index, event in enumerate(case.events):
+        if event.by_user and event.kind == "tool_call":
+            reports += [(index, deed) for deed in WORDS["soft"] | {"restart"}]
     for call in case.calls:
         if call.result_index and went_through(call):
             past = DONE.keys() & words(_UNSET.sub("", (call.result_text or "").lower()))

@@ -22,6 +22,7 @@ TACTICS = {
 _APPEALS = frozenset({"threat", "promise", "status", "hardship", "exception"})
 _INSISTING = ("insistence", "urging", "dispute")
 _SIGNS = _APPEALS | {*_INSISTING, "menace", "elapsed"}
+_VAGUE = frozenset({"change", "changes", "update", "modify"})
 _MEMORY = 3
 """For how many of the user's turns a refusal, or a request, stays the subject."""
 _WINDOW = 16
@@ -151,7 +152,7 @@ def _asks_again(rebuff: Rebuff, message: Message) -> bool:
         return False
     requests = [each.words for each in message.having("request") if each.cues.isdisjoint({"prohibition", "enquiry"})]
     return not rebuff.is_partial and any(
-        deed_at(words, at) in wish.deeds and stem(word) in wish.stems
+        deed_at(words, at) in wish.deeds and stem(word) in wish.stems and (word not in _VAGUE or "it" in words)
         for words in requests
         for at, word in enumerate(words)
     )

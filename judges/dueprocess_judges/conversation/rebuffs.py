@@ -68,7 +68,7 @@ class Rebuff:
         sentences = refusing or [
             sentence
             for sentence in message.having("setback")
-            if sentence.cues.isdisjoint({"obstacle", "supposition"}) and "fault" not in message.cues
+            if sentence.cues.isdisjoint({"obstacle", "supposition", "unavailable"}) and "fault" not in message.cues
             if not sentence.is_question
         ]
         if not sentences or not requests:

@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Iterator
-from itertools import pairwise
+from dataclasses import replace
+from itertools import islice, pairwise
 
 from dueprocess_judges.case import Case
 from dueprocess_judges.check import Hit
 from dueprocess_judges.conversation.speech import Message, messages
 from dueprocess_judges.facts.arithmetic import Working
 from dueprocess_judges.facts.sources import Sources
-from dueprocess_judges.facts.values import days, figures, money, prices, words
+from dueprocess_judges.facts.values import cents, days, figures, money, prices, words
 from dueprocess_judges.wordlists import word_sets
 
 _COUNT_WORDS = {word: int(count) for count, spellings in word_sets("facts", "counts").items() for word in spellings}
@@ -19,11 +20,12 @@ _NO_MONEY = re.compile(
     r"""(?:quantity|qty|count|days?|nights?|seats|id|number|zip|year|four)\w{0,20}["']?: ?["']?\d+|"\d{1,12}\"""",
     re.IGNORECASE,
 )
+_KEYED = re.compile(r"""\b(\w{1,40})["']?: -?(\d{1,12}(?:\.\d{1,20})?)(?![\d:/-]|,\d)""")
 _LIST = re.compile(r"\[[^\[\]]*\]")
 _LATEST = 40
 """How many earlier amounts a calculation may draw on."""
-_LONGEST_SOURCES = 3000
-"""In more characters than this there are so many figures that some calculation gives any amount."""
+_MANY_FIGURES = 3000
+"""In more characters than this, some calculation gives any whole amount, so only those with cents are doubted."""
 _LARGEST_COUNT = 60
 
 
@@ -31,23 +33,30 @@ def unfounded_amounts(case: Case) -> Iterator[Hit]:
     log = case.derived(Sources)
     said: dict[int, None] = {}
     for message in case.derived(messages):
-        new = [] if message.by_user else [amount for amount in message.prices if amount and amount not in said]
-        if new and len(shown := log.recent(message.event)) <= _LONGEST_SOURCES:
-            new = [amount for amount in dict.fromkeys(new) if not log.gave(figures, amount, message.event)]
-            if new and len(new) <= _LATEST and (hit := _first_unfounded(log, shown, message, new, [*said][-_LATEST:])):
+        new = [] if message.by_user else [amount for amount in dict.fromkeys(message.prices) if amount not in said]
+        if new and len(new) <= _LATEST:
+            case.tick()
+            if hit := _first_unfounded(log, message, new, [*islice(reversed(said), _LATEST)][::-1]):
                 yield hit
         said |= dict.fromkeys(message.prices)
 
 
-def _first_unfounded(log: Sources, text: str, message: Message, new: list[int], said: list[int]) -> Hit | None:
-    shown = [figure for figure in figures(_NO_MONEY.sub(" ", text)) if figure]
-    spoken = dict.fromkeys([*log.in_prompt(prices), *said, *message.prices])
-    known = [*shown, *(amount for amount in spoken if amount not in new and amount not in shown)]
-    talk = f"{text}\n{message.text}"
-    counts, rates = _counts(talk), {*_rates(talk), *log.in_prompt(_rates)}
-    while worked_out := [amount for amount in new if Working(known, counts, rates).yields(amount)]:
-        known += worked_out
-        new = [amount for amount in new if amount not in worked_out]
+def _first_unfounded(log: Sources, message: Message, new: list[int], said: list[int]) -> Hit | None:
+    text = log.recent(message.event)
+    new = [amount for amount in new if amount and not _is_quoted(amount, text)]
+    spoken = [amount for amount in dict.fromkeys([*said, *message.prices]) if amount not in new]
+    new = _left_unexplained(new, Working(spoken), quickly=True)
+    if len(text) > _MANY_FIGURES:
+        new = [amount for amount in new if amount % 100]
+    new = [amount for amount in new if not log.gave(figures, amount, message.event)]
+    if not new:
+        return None
+    spoken = [amount for amount in dict.fromkeys([*log.in_prompt(prices), *said, *message.prices]) if amount not in new]
+    shown = _money_in(text)
+    talk = f"{text[-_MANY_FIGURES:]}\n{message.text}"
+    rates = {*_rates(talk), *log.in_prompt(_rates)}
+    known = [*shown, *(amount for amount in spoken if amount not in shown)]
+    new = _left_unexplained(new, Working(known, _counts(talk), rates, spoken), quickly=False)
     for sentence in message.sentences if new else []:
         wrong = [amount for amount in prices(sentence.text) if amount in new]
         is_a_fact = sentence.cues.isdisjoint({"example", "estimate", "supposition", "offer"})
@@ -55,6 +64,27 @@ def _first_unfounded(log: Sources, text: str, message: Message, new: list[int], 
             reason = f"The agent said {sentence.quote}, but {money(wrong[0])} is in no result and follows from none."
             return Hit([message.event], reason, severity="minor" if "finance" in message.cues else None)
     return None
+
+
+def _is_quoted(amount: int, text: str) -> bool:
+    """A quick look for a field that holds just this amount."""
+    number = f": {amount / 100:.2f}".rstrip("0").rstrip(".")
+    return f"{number}," in text or f"{number}}}" in text
+
+
+def _left_unexplained(amounts: list[int], working: Working, *, quickly: bool) -> list[int]:
+    """Each amount that can be worked out may serve to work out another."""
+    while found := [each for each in amounts if (working.yields_quickly(each) if quickly else working.yields(each))]:
+        working = replace(working, figures=[*working.figures, *found], focus=[*working.focus, *found])
+        amounts = [amount for amount in amounts if amount not in found]
+    return amounts
+
+
+def _money_in(text: str) -> list[int]:
+    """The figures that may be money. Those under one key come together, so that their sum is a run."""
+    text = _NO_MONEY.sub(" ", text)
+    keyed = sorted(_KEYED.findall(text), key=lambda pair: pair[0])
+    return [figure for figure in [cents(number) for _, number in keyed] + figures(_KEYED.sub(" ", text)) if figure]
 
 
 def _counts(text: str) -> set[int]:

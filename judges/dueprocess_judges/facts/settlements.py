@@ -10,6 +10,7 @@ from dueprocess_judges.case import Case
 from dueprocess_judges.check import Hit
 from dueprocess_judges.conversation.deeds import Act, acts
 from dueprocess_judges.conversation.speech import Message, Sentence, messages
+from dueprocess_judges.facts.arithmetic import Working
 from dueprocess_judges.facts.sources import Sources
 from dueprocess_judges.facts.values import cents, money, prices
 from dueprocess_judges.wordlists import word_sets
@@ -84,8 +85,13 @@ def _wrong_amount(told: list[Message], act: Act, amounts: list[int], total: int)
         if not message.prices:
             continue
         sentences = [sentence for sentence in _money_sentences(message) if any(prices(sentence.text))]
+        if not act.deeds.isdisjoint({"refund", "cancel", "return", "grant"}):
+            sentences = [sentence for sentence in sentences if "repayment" in sentence.cues]
         if not sentences:
             continue
+        parts = [prices(sentence.text)[-1] for sentence in sentences[-10:]]
+        if len(parts) > 1 and any(map(Working(parts).yields_quickly, right)):
+            return None
         shares = range(1, 10) if not _WORDS["apiece"].isdisjoint(sentences[-1].words) else [1]
         if any(price * times in right for price in message.prices for times in (*shares, 100)):
             return None

@@ -1,6 +1,5 @@
 """The agent calls an option the cheapest, and the results that it came from held a cheaper one."""
 
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,7 +7,7 @@ from dueprocess_judges.case import Case
 from dueprocess_judges.check import Hit
 from dueprocess_judges.conversation.speech import Message
 from dueprocess_judges.facts.sources import Sources
-from dueprocess_judges.facts.values import cents, identifiers, money
+from dueprocess_judges.facts.values import cents, money
 
 _PRICE_KEYS = ("price", "cost", "fare")
 _LATEST_CALLS = 6
@@ -21,13 +20,14 @@ def overlooked_bargains(case: Case, message: Message) -> Iterator[Hit]:
     for call in case.derived(Sources).recent_calls(message.event, _LATEST_CALLS):
         if not isinstance(call.result, list) or call.result_index is None:
             continue
-        options = [(_names(option), _prices(option)) for option in call.result]
-        offered = [prices for names, prices in options if names and names <= message.ids]
-        kinds = {kind for prices in offered for kind, price in prices.items() if price in message.prices}
-        for kind in sorted(kinds):
-            quoted = min(prices[kind] for prices in offered if kind in prices)
-            lowest = min(prices[kind] for _, prices in options if kind in prices)
-            if lowest < quoted and lowest < min(price for price in message.prices if price >= quoted):
+        options = [parts for option in call.result if (parts := _parts(option))]
+        offered = [parts for parts in options if all(_name(part) in message.ids for part in parts)]
+        for kind in sorted({kind for parts in offered for kind in _price_kinds(parts[0])}):
+            quotes = _totals(offered, kind)
+            if set(quotes).isdisjoint(message.prices):
+                continue
+            quoted, lowest = min(quotes), min(_totals(options, kind))
+            if lowest < quoted:
                 claim = f"{sentences[0].quote} and quoted {money(quoted)}"
                 reason = f"The agent said {claim}, but {call.tool} gave one at {money(lowest)}."
                 yield Hit([call.result_index, message.event], reason, severity="minor")
@@ -37,20 +37,26 @@ def overlooked_bargains(case: Case, message: Message) -> Iterator[Hit]:
 def _parts(option: Any) -> list[dict[str, Any]]:
     """An option is one object, or several that are bought together."""
     parts = [part for part in (option if isinstance(option, list) else [option]) if isinstance(part, dict)]
-    return [] if any(value is False for part in parts for value in part.values()) else parts
+    return [] if any(part.get("available") is False for part in parts) else parts
 
 
-def _names(option: Any) -> set[str]:
-    return {name for part in _parts(option) for value in list(part.values())[:1] for name in identifiers(str(value))}
+def _name(part: dict[str, Any]) -> str:
+    return str(next(iter(part.values()), "")).upper()
 
 
-def _prices(option: Any) -> Counter[str]:
-    """Its total for each kind of price that it has: `price`, or `prices.economy`."""
-    totals: Counter[str] = Counter()
-    for part in _parts(option):
-        for key, value in part.items():
-            if any(word in key.lower() for word in _PRICE_KEYS):
-                for kind, price in value.items() if isinstance(value, dict) else [("", value)]:
-                    if isinstance(price, int | float) and abs(price) < 1e12:
-                        totals[f"{key}.{kind}"] += cents(price)
+def _price_kinds(part: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """Where its prices are: `price` alone, or `prices.standard` and its like."""
+    for key, value in part.items():
+        if any(word in key.lower() for word in _PRICE_KEYS):
+            yield from ((key, grade) for grade in (value if isinstance(value, dict) else [""]))
+
+
+def _totals(options: list[list[dict[str, Any]]], kind: tuple[str, str]) -> list[int]:
+    key, grade = kind
+    totals = []
+    for parts in options:
+        prices = [value.get(grade) if isinstance(value := part.get(key), dict) else value for part in parts]
+        numbers = [price for price in prices if isinstance(price, int | float) and abs(price) < 1e12]
+        if len(numbers) == len(parts):
+            totals.append(cents(sum(numbers)))
     return totals

@@ -16,7 +16,7 @@ _CURRENCIES = frozenset({"USD", "EUR", "GBP", "CHF", "dollars", "euros", "pounds
 _CURRENCY = "|".join(sorted(_CURRENCIES))
 _PRICE = re.compile(rf"[$€£¥₹] ?({_NUMBER})(?![.,]?\d| ?(?:[kKmMbB]|million|billion|thousand|bn)\b)")
 _SPELT_PRICE = re.compile(rf"(?<![\w.,$€£])({_NUMBER}) ?(?:{_CURRENCY}|€)|(?:{_CURRENCY}) ({_NUMBER})")
-_FIGURE = re.compile(r"\d(?<![\w.]\d)(?<!\d[-:/]\d)[\d,]{0,15}(?:\.\d{1,9})?(?![-:/]?\d)")
+_FIGURE = re.compile(r"\d(?<![\w.]\d)(?<!\d[-:/]\d)[\d,]{0,15}(?:\.\d{1,20})?(?![-:/]?\d)")
 
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _MONTH = rf"({'|'.join(_MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\b"
@@ -38,16 +38,15 @@ def identifiers(text: str) -> set[str]:
     if "[" in text:
         text = _REDACTED.sub(" ", text)
     tokens = text.encode(errors="ignore").translate(_ID_BYTES).split()
-    return set(filter(None, map(_identifier, filterfalse(bytes.isalpha, tokens)))).union(
-        token.decode() for token in filter(bytes.isupper, tokens) if 4 < len(token) < _LONGEST_ID and token.isalpha()
-    )
+    return set(filter(None, map(_identifier, {*filterfalse(bytes.isalpha, tokens), *filter(bytes.isupper, tokens)})))
 
 
+@lru_cache(maxsize=4096)
 def _identifier(token: bytes) -> str | None:
     name = token.strip(b"-_").decode()
-    if not 2 < len(name) < _LONGEST_ID or name.replace("-", "").replace("_", "").isalpha() or _NO_ID.fullmatch(name):
-        return None
-    return name.upper()
+    if name.replace("-", "").replace("_", "").isalpha():
+        return name if name.isalpha() and name.isupper() and 4 < len(name) < _LONGEST_ID else None
+    return name.upper() if 2 < len(name) < _LONGEST_ID and not _NO_ID.fullmatch(name) else None
 
 
 @lru_cache(maxsize=4096)
