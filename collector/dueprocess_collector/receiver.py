@@ -24,6 +24,9 @@ Raises Unavailable if the sender should try again, and a Refusal or InputError i
 Authorize = Callable[[str | None], str]
 """Takes the Authorization header and gives its project. May block. Raises Unauthenticated, Forbidden or Unavailable."""
 
+Admit = Callable[[str, Batch], None]
+"""Sees a project's request before it is published, and raises a Refusal if that is past one of its limits."""
+
 Count = Callable[[Signal, str, int, int], None]
 """Told of each acknowledged request: its signal, its project, and the items accepted and rejected."""
 
@@ -102,10 +105,18 @@ class Budget:
 
 
 def accept(
-    signal: Signal, project: str, body: bytes, encoding: Encoding, publish: Publish, count: Count | None
+    signal: Signal,
+    project: str,
+    body: bytes,
+    encoding: Encoding,
+    publish: Publish,
+    count: Count | None,
+    admit: Admit | None,
 ) -> Batch:
     """Decode a request and publish what is sound in it. Blocks; once it returns, the request may be acknowledged."""
     batch = decode(signal, body, encoding)
+    if admit:
+        admit(project, batch)
     if pieces := split(batch):
         publish(signal, project, pieces)
     if count:

@@ -9,6 +9,7 @@ from dueprocess_collector.otlp import Signal
 from dueprocess_collector.otlp.signals import SHAPES
 from dueprocess_collector.receiver import (
     MAX_REQUEST_BYTES,
+    Admit,
     Authorize,
     Budget,
     Count,
@@ -26,7 +27,13 @@ _STATUS_CODES = {code.value[0]: code for code in grpc.StatusCode}
 
 
 def grpc_server(
-    publish: Publish, authorize: Authorize, address: str, *, count: Count | None = None, budget: Budget | None = None
+    publish: Publish,
+    authorize: Authorize,
+    address: str,
+    *,
+    count: Count | None = None,
+    budget: Budget | None = None,
+    admit: Admit | None = None,
 ) -> tuple[grpc.Server, int]:
     """A server bound to `host:port`, and the port that it got. `start()` it; `stop(grace)` drains it."""
     in_flight = budget or Budget()
@@ -36,7 +43,7 @@ def grpc_server(
             with as_refusals(), in_flight.claims() as claim:
                 project = authorize(dict(context.invocation_metadata()).get("authorization"))
                 claim(len(body))
-                return accept(signal, project, body, "protobuf", publish, count).response().SerializeToString()
+                return accept(signal, project, body, "protobuf", publish, count, admit).response().SerializeToString()
         except Refusal as refusal:
             context.abort(_STATUS_CODES[refusal.grpc_code], str(refusal))
             raise

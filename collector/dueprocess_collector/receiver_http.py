@@ -16,6 +16,7 @@ from starlette.requests import ClientDisconnect
 from dueprocess_collector.otlp import Encoding, Signal
 from dueprocess_collector.receiver import (
     MAX_REQUEST_BYTES,
+    Admit,
     Authorize,
     Budget,
     Busy,
@@ -53,7 +54,12 @@ class _Stalled(Refusal):
 
 
 def http_router(
-    publish: Publish, authorize: Authorize, *, count: Count | None = None, budget: Budget | None = None
+    publish: Publish,
+    authorize: Authorize,
+    *,
+    count: Count | None = None,
+    budget: Budget | None = None,
+    admit: Admit | None = None,
 ) -> APIRouter:
     """`POST /v1/traces` and `/v1/logs`. The hooks run in threads, never on the event loop."""
     router = APIRouter(tags=["OTLP"])
@@ -71,7 +77,7 @@ def http_router(
 
                 def work() -> Message:
                     plain = _inflate(body, compression, claim) if compression else body
-                    return accept(signal, project, plain, encoding, publish, count).response()
+                    return accept(signal, project, plain, encoding, publish, count, admit).response()
 
                 return _reply(200, await anyio.to_thread.run_sync(work, limiter=threads), media_type)
         except Refusal as refusal:

@@ -1,25 +1,23 @@
 """Opening the store and the stream that the settings name."""
 
+import logging
+import ssl
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 import filelock
 import tenacity
 
 from dueprocess_schemas.errors import InputError, Unavailable
+from dueprocess_server.process import signalled
 from dueprocess_server.settings import Settings, StoreSettings
 from dueprocess_storage.sqlite_stream import SqliteStream
 from dueprocess_storage.store import Store
 from dueprocess_storage.stream import Stream
 
-# Servers that start together with us get a moment; after that, whatever supervises us should see a failure.
-_patiently = tenacity.Retrying(
-    retry=tenacity.retry_if_exception_type(Unavailable),
-    wait=tenacity.wait_fixed(1),
-    stop=tenacity.stop_after_delay(8),
-    reraise=True,
-)
+log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -33,7 +31,7 @@ def open_store(settings: StoreSettings, *, migrate: bool = True) -> Iterator[Sto
             stack.enter_context(_alone(settings.data, "store"))
             store = Store.embedded(settings.data / "store")
         stack.enter_context(closing(store))
-        _patiently.copy()(store.migrate if migrate else store.create)
+        _patiently(settings)(store.migrate if migrate else store.create)
         yield store
 
 
@@ -43,12 +41,52 @@ def open_stream(settings: Settings) -> Iterator[Stream]:
         from dueprocess_storage.kafka_stream import KafkaStream  # slow to import, and the default does without
 
         options = {"prefix": settings.kafka_prefix, "partitions": settings.kafka_partitions}
-        with closing(_patiently.copy()(KafkaStream, settings.kafka, **options)) as kafka:
+        with closing(
+            _patiently(settings)(KafkaStream, settings.kafka, security=_kafka_security(settings), **options)
+        ) as kafka:
             yield kafka
     else:
         path, limit = settings.data / "stream.sqlite", settings.stream_limit_mb << 20
         with _alone(settings.data, "stream"), closing(SqliteStream(path, max_bytes=limit)) as sqlite:
             yield sqlite
+
+
+def _kafka_security(settings: Settings) -> dict[str, Any]:
+    tls = bool(settings.kafka_tls or settings.kafka_ca_file or settings.kafka_cert_file)
+    security: dict[str, Any] = {"security_protocol": "SSL" if tls else "PLAINTEXT"}
+    if tls:
+        try:
+            security["ssl_context"] = context = ssl.create_default_context(cafile=settings.kafka_ca_file)
+            if settings.kafka_cert_file:
+                context.load_cert_chain(settings.kafka_cert_file)
+        except ssl.SSLError as error:
+            raise InputError(f"--kafka-ca-file and --kafka-cert-file take PEM files: {error}") from None
+    if settings.kafka_username:
+        if not settings.kafka_password:
+            raise InputError("--kafka-username needs a password: set DUEPROCESS_KAFKA_PASSWORD")
+        security |= {
+            "security_protocol": f"SASL_{security['security_protocol']}",
+            "sasl_mechanism": settings.kafka_sasl_mechanism,
+            "sasl_plain_username": settings.kafka_username,
+            "sasl_plain_password": settings.kafka_password.get_secret_value(),
+        }
+    return security
+
+
+def _patiently(settings: StoreSettings) -> tenacity.Retrying:
+    """Servers that start together with us get a moment; after that, whatever supervises us should see a failure."""
+
+    def tell(attempt: tenacity.RetryCallState) -> None:
+        if attempt.outcome and attempt.attempt_number % 10 == 0:
+            log.warning("still waiting: %s", attempt.outcome.exception())
+
+    return tenacity.Retrying(
+        retry=tenacity.retry_if_exception_type(Unavailable),
+        wait=tenacity.wait_fixed(1),
+        stop=tenacity.stop_after_delay(settings.connect_timeout) | tenacity.stop_when_event_set(signalled),
+        before_sleep=tell,
+        reraise=True,
+    )
 
 
 @contextmanager

@@ -4,6 +4,8 @@ import logging
 import signal
 import threading
 
+signalled = threading.Event()
+
 
 def start_logging() -> None:
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
@@ -16,7 +18,6 @@ def start_logging() -> None:
 
 def stop_on_signal() -> threading.Event:
     """An event that SIGTERM or Ctrl-C sets."""
-    stop = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stop.set())
-    return stop
+        signal.signal(number, lambda *_: signalled.set())
+    return signalled

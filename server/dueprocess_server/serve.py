@@ -16,6 +16,7 @@ from dueprocess_collector.receiver import Budget
 from dueprocess_collector.receiver_grpc import grpc_server
 from dueprocess_collector.receiver_http import http_router
 from dueprocess_schemas.errors import InputError, Unavailable
+from dueprocess_server.agent_names import AgentNames
 from dueprocess_server.api.access import sender_project
 from dueprocess_server.app import create_app
 from dueprocess_server.roles import WORKERS
@@ -101,10 +102,11 @@ def _receivers(service: Service, app: FastAPI) -> Iterator[None]:
         service.meter.count(project, "spans_rejected", rejected)
 
     settings, budget, authorize = service.settings, Budget(), partial(sender_project, service)
-    app.include_router(http_router(service.publish, authorize, count=count, budget=budget))
+    admit = AgentNames(service.store, settings.agent_limit).admit
+    app.include_router(http_router(service.publish, authorize, count=count, budget=budget, admit=admit))
     try:
         address = _address(settings.host, settings.grpc_port)
-        server, port = grpc_server(service.publish, authorize, address, count=count, budget=budget)
+        server, port = grpc_server(service.publish, authorize, address, count=count, budget=budget, admit=admit)
     except InputError as error:
         if "grpc_port" in settings.model_fields_set:
             raise

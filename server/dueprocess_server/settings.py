@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, SecretStr, model_validator
+from pydantic import BaseModel, ConfigDict, Field, FilePath, SecretStr, model_validator
 
 Role = Literal["receiver", "api", "writer", "judge", "rubric", "alerter"]
 
@@ -19,8 +19,10 @@ class StoreSettings(BaseModel):
     """A ClickHouse server in place of the embedded store: http[s]://user@host:port/database."""
     clickhouse_password: SecretStr | None = None
     """Its password, if the URL has none."""
-    clickhouse_ca_file: Path | None = None
+    clickhouse_ca_file: FilePath | None = None
     """The authority that signed its certificate, if the system does not know it."""
+    connect_timeout: float = Field(default=5, ge=0)
+    """Seconds to keep trying, at the start, a server that is away."""
 
 
 class Settings(StoreSettings):
@@ -51,6 +53,21 @@ class Settings(StoreSettings):
     """Goes before the names of topics and groups, so that deployments can share a cluster."""
     kafka_partitions: int = Field(default=6, ge=1)
     """For the topics that do not exist yet. It bounds how many workers of a role can share the work."""
+    kafka_tls: bool = False
+    """Connect to Kafka over TLS."""
+    kafka_ca_file: FilePath | None = None
+    """The authority that signed the brokers' certificates, if the system does not know it. It turns TLS on."""
+    kafka_cert_file: FilePath | None = None
+    """A PEM file with a client certificate and its key, for brokers that ask for one. It turns TLS on."""
+    kafka_username: str | None = None
+    """Log in to Kafka with SASL."""
+    kafka_password: SecretStr | None = None
+    """The SASL password."""
+    kafka_sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
+    """PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512."""
+
+    agent_limit: int = Field(default=5000, ge=1)
+    """How many distinct agent names a project may use in 30 days."""
     stream_limit_mb: int = Field(default=1024, ge=1)
     """The size of the embedded stream past which senders are told to wait."""
     dead_letter_limit: int = Field(default=1000, ge=2)

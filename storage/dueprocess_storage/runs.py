@@ -155,6 +155,12 @@ def count_runs(store: Store, project: str) -> tuple[int, int]:
     return row["runs"], row["open"]
 
 
+def recent_agents(store: Store, project: str) -> set[str]:
+    """The agents with a run that started in the last 30 days."""
+    sql = "SELECT DISTINCT agent FROM judgements WHERE project = {project:String} AND started_at > today() - 30"
+    return {row["agent"] for row in store.query(sql, {"project": project})}
+
+
 def verdict_history(store: Store, project: str, run_id: str) -> list[Row]:
     """Each change of a run's judgement, oldest first."""
     sql = """

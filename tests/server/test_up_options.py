@@ -29,7 +29,10 @@ def test_a_taken_port_is_named(tmp_path):
 
 def test_a_broker_that_is_not_there_is_named(tmp_path):
     address = f"127.0.0.1:{free_port()}"
-    assert f"Kafka at {address}" in dueprocess("up", "--port", 0, "--kafka", address, status=2, cwd=tmp_path).stderr
+    assert (
+        f"Kafka at {address}"
+        in dueprocess("up", "--port", 0, "--kafka", address, "--connect-timeout", 0, status=2, cwd=tmp_path).stderr
+    )
 
 
 def test_every_option_is_also_a_variable(tmp_path, refunds_policy):

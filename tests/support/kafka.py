@@ -27,11 +27,11 @@ def jars():
 class Broker:
     """`settings` are added to the broker's properties. It can be killed and started again on the same data."""
 
-    def __init__(self, folder, settings=None):
+    def __init__(self, folder, settings=None, port=None):
         self._java = [needs.program("java"), "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
         self._java += ["-cp", f"{jars()}/*"]
         self._folder = Path(folder)
-        self.port, controller = free_port(), free_port()
+        self.port, controller = port or free_port(), free_port()
         self.address = f"127.0.0.1:{self.port}"
         properties = {
             "process.roles": "broker,controller",

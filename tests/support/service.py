@@ -45,8 +45,10 @@ class Running:
         with self.log.open("ab") as log:
             command = [*self._command, "up", *map(str, self.args)]
             self.process = subprocess.Popen(command, stdout=log, stderr=log, env=self._env, cwd=self.log.parent)
-        if wait:
-            until(self.ready, "the service to be ready")
+        return self.wait_until_ready() if wait else self
+
+    def wait_until_ready(self):
+        until(self.ready, "the service to be ready", 240)
         return self
 
     def ready(self):
@@ -85,14 +87,14 @@ class Running:
         assert response.status_code == 200, response.content
         return response
 
-    def settle(self):
+    def settle(self, seconds=120):
         """Wait until all that was acknowledged is stored and judged, and give the status."""
 
         def settled():
             response = self.http.get("/api/v1/status")
             return response.status_code == 200 and response.json()["backlog"] == 0 and response.json()
 
-        return until(settled, "the backlog to be 0", every=0.2)
+        return until(settled, "the backlog to be 0", seconds, every=0.2)
 
     def run(self, run_id):
         return self.get(f"/api/v1/runs/{quote(run_id, safe='')}")
