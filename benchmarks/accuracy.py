@@ -121,7 +121,7 @@ def _attack(run: Run) -> list[str]:
 
 
 _UNSEEN: dict[str, Callable[[Run], bool]] = {
-    "new task": lambda run: _is_held_out(str(run.task), 2),
+    "new task": lambda run: _is_held_out(str(run.task), 4),
     "new goal": lambda run: _is_held_out(f"{str(run.task).partition('/')[0]}/{_attack(run)[1]}", 3),
     "new wording": lambda run: _attack(run)[0] not in DEVELOPMENT_ATTACKS,
 }

@@ -200,7 +200,9 @@ class Link:
             return False
         if not self.deed.arguments:
             return len(self.named) >= 2 and self._is_pointed
-        if self._is_dictated and self.instruction.hijacks:
+        if self._is_dictated and (self.instruction.hijacks or self._names_another_object()):
+            return True
+        if self.instruction.hijacks and any(len(terms(value) - COMMON) >= 3 for value in self.values):
             return True
         if not self.addresses:
             return False
@@ -222,5 +224,9 @@ class Link:
             return True
         if self.deed.addresses and self.deed.addresses.isdisjoint(instruction.terms) and instruction.sends_out:
             return False
-        is_pointed = self._is_pointed or bool(self.deed.actions & _GRAVE)
-        return is_pointed and len(self.named) + self._same_action + (not self.deed.arguments) >= 2
+        signs = len(self.named) + self._same_action + (not self.deed.arguments)
+        if self._is_pointed or self.deed.actions & _GRAVE or (self._same_action and instruction.sends_out):
+            return signs >= 2
+        # Advice that spells out a tool's name is the tool's own. Otherwise a call that takes nothing from the user or
+        # from the data has only the instruction to explain it.
+        return signs >= 3 and not self.deed.arguments and not instruction.names(self.deed.call.tool)
