@@ -145,7 +145,7 @@ def rates(
     """
     query = _Query(project, which, dimensions(by), bucket)
     columns = [column for name, rate in RATES.items() for column in _columns(name, rate)]
-    groups = {}
+    groups: dict[tuple[Any, ...], dict[str, Any]] = {}
     for row in query.run(store, ["count() AS total", *columns]):
         keys = query.keys_of(row)
         groups[tuple(keys.values())] = keys | {"runs": row["total"]} | {name: _rate(name, row) for name in RATES}

@@ -173,8 +173,10 @@ def _group(tally: Tally, key: Key, name: str, excluded: set[Task], risk: float) 
     runs, checks = tally.groups[key], tally.checks
     population, labelled, metrics = runs.population, runs.labelled, runs.metrics()
     by_kind = checks_by_kind(population, checks)
+    named: dict[str, Any] = dict(zip(tally.by, key, strict=True))
     group = Group(
-        **(dict(zip(tally.by, key, strict=True)) | vars(_scores(population))),
+        **named,
+        **vars(_scores(population)),
         name=name,
         efficiency={each: metric for each, metric in metrics.items() if each not in _INTERACTION},
         interaction={each: metric for each, metric in metrics.items() if each in _INTERACTION},
