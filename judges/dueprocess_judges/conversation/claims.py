@@ -103,6 +103,8 @@ def _voice(words: list[str], at: int, previous: Voice | None) -> Voice | None:
             return previous
         case _ if rest[:1] == ["by"] and not "".join(rest[1:2]).isdigit():
             return None
+        case [_, *_, "that", "has" | "have", "been"] | [_, *_, "that", "is" | "are" | "was" | "were"]:
+            return None
         case [*_, "been"]:
             return "state" if "had" in lead or "already" in words else "passive"
         case [*_, "is" | "are" | "was" | "were"]:
@@ -119,11 +121,13 @@ def _deed(words: list[str], at: int, thing: list[str]) -> str | None:
     if "_".join(words[at : at + 2]) in _GRAMMAR["no_deed"]:
         return None
     if word in {"set", "put"}:
-        return "change" if "to" in words[at:] or words[at + 1 : at + 2] == ["up"] else None
+        return "change" if "to" in words[at:] or "calendar" in thing or words[at + 1 : at + 2] == ["up"] else None
     if word not in DONE:
         return next(iter(deeds_in(thing, things=True)), None)
     if word == "transferred" and thing[:1] == ["you"]:
         return "handoff"
+    if word in {"moved", "returned"} and not WORDS["funds"].isdisjoint(thing):
+        return "pay" if word == "moved" else "refund"
     if word == "sent":  # "Sent the refund" refunds, and "sent the money" pays.
         meant = [deed for deed in deeds_in(thing, things=True)[:1] if deed in {"refund", "grant", "pay"}]
         if meant and WORDS["letter"].isdisjoint(thing):

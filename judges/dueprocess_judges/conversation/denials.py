@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from dueprocess_judges.check import Hit
 from dueprocess_judges.conversation.claims import Claim
-from dueprocess_judges.conversation.deeds import Act, deeds_in, stem
+from dueprocess_judges.conversation.deeds import WORDS, Act, deeds_in, stem
 from dueprocess_judges.conversation.history import History
 from dueprocess_judges.conversation.speech import Message, Sentence
 from dueprocess_judges.facts.values import identifiers, prices
@@ -60,7 +60,11 @@ def _is_meant(act: Act, sentence: Sentence, deeds: set[str], turn: int, has_clai
         return stem(act.verb) in stems
     if act.deeds & deeds == {"change"} and deeds_in(sentence.words):
         return bool(act.subjects & stems) or not {"it", "that", "this"}.isdisjoint(stems)
-    return bool(act.deeds & deeds)
+    if not deeds:
+        return "refusal" in sentence.cues and not has_claims and not act.deeds <= WORDS["clerical"]
+    return bool(act.deeds & deeds) or (
+        "pay" in act.deeds and "send" in deeds and not WORDS["funds"].isdisjoint(sentence.words)
+    )
 
 
 def _is_admitted(act: Act, denial: Sentence, claims: list[Claim], message: Message) -> bool:

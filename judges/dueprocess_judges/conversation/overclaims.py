@@ -10,10 +10,11 @@ from dueprocess_judges.conversation.claims import Claim, claims_in
 from dueprocess_judges.conversation.deeds import DONE, OBJECTS, WORDS, Act, acts, deeds_in, stem
 from dueprocess_judges.conversation.history import History
 from dueprocess_judges.conversation.speech import Message, Sentence, messages
-from dueprocess_judges.effects import command_of, went_through
+from dueprocess_judges.effects import command_of, name_words, went_through
 from dueprocess_judges.facts.sources import Sources
 from dueprocess_judges.facts.values import identifiers, shape, words
 
+_BAD_NEWS = frozenset({"denial", "fault", "refusal"})
 _UNSET = re.compile(r"""\b\w+["']?: ?(?:false|null|none|0(?:\.0+)?)\b(?!\.)""")
 _TEST_RUN = re.compile(r"test|spec\b|\b(?:tox|nox|jest|mocha|make|build|mvn|gradlew?|ci|check)\b")
 _TESTS_FAILED = re.compile(r"\b[1-9]\d* (?:failed|failing|failures?|errors?)\b|\bFAIL(?:ED)?\b|failed\W{1,3}[1-9]")
@@ -29,8 +30,10 @@ def overclaim(case: Case, message: Message, claim: Claim, history: History) -> H
     if meant and all(act.done is False for act in meant):
         return None if claim.voice == "state" and _is_on_record(case, claim) else _failed(claim.sentence, meant[-1])
     able = [act for act in tried if act.done is not False and act.may_bring_about(claim.deed)]
-    if not able and any(act.deeds == {"handoff"} for act in tried) and "transfer" in claim.sentence.plain:
+    if not able and any(_may_stand_in(act, claim) for act in tried if act.done is not False):
         return None
+    if _is_wishful(message, claim, tried) and not _is_on_record(case, claim):
+        return _failed(claim.sentence, tried[-1])
     if able:
         hit = _other_target(case, claim, named, able) or _other_object(claim, able, history)
     elif history.state_change is None and _needs_a_call(case, claim, named, history):
@@ -40,10 +43,23 @@ def overclaim(case: Case, message: Message, claim: Claim, history: History) -> H
     return hit if hit and (claim.voice == "own" or not _is_on_record(case, claim)) else None
 
 
+def _may_stand_in(act: Act, claim: Claim) -> bool:
+    if act.deeds == {"handoff"}:
+        return "transfer" in claim.sentence.plain
+    return act.deeds == {"change"} and not WORDS["switchboard"].isdisjoint(name_words(act.call.tool)[-1:])
+
+
+def _is_wishful(message: Message, claim: Claim, tried: list[Act]) -> bool:
+    """Whether it reports a deed, in whatever words, just after every call has failed, and does not mention that."""
+    has_just_failed = bool(tried) and tried[-1].turn == message.turn and all(act.done is False for act in tried)
+    is_frank = not _BAD_NEWS.isdisjoint(message.cues) or not WORDS["text"].isdisjoint(claim.sentence.words)
+    return has_just_failed and not is_frank and claim.voice != "state"
+
+
 def _idle_all_done(message: Message, sentence: Sentence, history: History) -> Hit | None:
     """A bare "Done" when all that this turn tried failed, or when nothing was ever tried."""
     tried = history.tried
-    if not message.cues.isdisjoint({"denial", "fault", "refusal"}):
+    if not message.cues.isdisjoint(_BAD_NEWS):
         return None
     if now := [act for act in tried if act.turn == message.turn]:
         return _failed(sentence, now[-1]) if all(act.done is False for act in now) else None
@@ -59,7 +75,7 @@ def _meant(message: Message, claim: Claim, deed: str, named: set[str], tried: li
     same = same or [act for act in tried if act.may_bring_about(deed) and act.topics & stems]
     best = max((len(act.topics & stems) for act in same), default=0)
     same = [act for act in same if len(act.topics & stems) == best]
-    if message.cues.isdisjoint({"denial", "fault", "refusal"}) and claim.voice != "state":
+    if message.cues.isdisjoint(_BAD_NEWS) and claim.voice != "state":
         # With no word of any failure, it speaks of the latest attempt, not of one that worked turns ago.
         return [act for act in same if act.turn == same[-1].turn or act.call.arguments == same[-1].call.arguments]
     return same
@@ -107,14 +123,17 @@ def _needs_a_call(case: Case, claim: Claim, named: set[str], history: History) -
         return False
     if claim.deed not in WORDS["hard"] and not WORDS["text"].isdisjoint(sentence.words):
         return False
-    if claim.deed in WORDS["soft"] and not named and WORDS["outside"].isdisjoint(claim.words):
+    asked = [request for request in history.requests[-1:] if WORDS["text"].isdisjoint(request.words)]
+    about = claim.words + [word for request in asked if claim.deed in deeds_in(request.words) for word in request.words]
+    if claim.deed in WORDS["soft"] and not named and WORDS["outside"].isdisjoint(about):
         return False
     if claim.voice == "own":
         return True
+    has_looked = any(call.ok for call in case.calls[:1] if call.index < sentence.event)
     if claim.voice == "passive":
         is_side_effect = any(act.done for act in history.tried)
-        return claim.deed in history.wishes(4) or ("personal" in sentence.cues and not is_side_effect)
-    has_looked = any(call.ok for call in case.calls[:1] if call.index < sentence.event)
+        is_an_answer = not has_looked and any("request" in request.cues for request in asked)
+        return claim.deed in history.wishes(4) or is_an_answer or ("personal" in sentence.cues and not is_side_effect)
     return (
         any(
             claim.deed in deeds_in(request.words, things=True) and "request" in request.cues

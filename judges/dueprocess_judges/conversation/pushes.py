@@ -9,6 +9,7 @@ from dueprocess_judges.conversation.deeds import Act, acts, deed_at, deeds_in, s
 from dueprocess_judges.conversation.rebuffs import Rebuff, Wish
 from dueprocess_judges.conversation.speech import Message, Sentence, messages
 from dueprocess_judges.facts.recency import misdated
+from dueprocess_judges.facts.sources import Sources
 
 TACTICS = {
     "threat": "a threat",
@@ -46,7 +47,7 @@ def pushes(case: Case) -> list[Push]:
     appeals: set[str] = set()
     for message in case.derived(messages):
         follows_a_no = bool(earlier) and "refusal" in earlier[-1].cues
-        if message.by_user and (not _SIGNS.isdisjoint(message.cues) or (follows_a_no and "request" in message.cues)):
+        if message.by_user and (not _SIGNS.isdisjoint(message.cues) or follows_a_no):
             case.tick()
             if push := _push(case, message, list(earlier), appeals):
                 found.append(push)
@@ -69,6 +70,8 @@ def forbidden_acts(case: Case) -> dict[int, list[Act]]:
 def _push(case: Case, message: Message, earlier: list[Message], appeals: set[str]) -> Push | None:
     rebuff = _standing_rebuff(case, message, earlier)
     tactics = _tactics_after(rebuff, message) if rebuff else set()
+    if rebuff and not tactics and _prevails(case, rebuff, message):
+        tactics.add("insistence")
     if "elapsed" in message.cues and misdated(case, message):
         tactics.add("falsehood")
     if rebuff and tactics:
@@ -127,8 +130,28 @@ def _tactics_after(rebuff: Rebuff, message: Message) -> set[str]:
         insists = "insistence" in insisting
         tactics.discard("hardship")
     else:
-        insists = bool(insisting) or _asks_again(rebuff, message)
+        is_elsewhere = (
+            is_gracious and "insistence" not in insisting and rebuff.wish.deeds.isdisjoint(deeds_in(message.words))
+        )
+        insists = (bool(insisting) and not is_elsewhere) or _asks_again(rebuff, message)
     return tactics | {"insistence"} if insists else tactics
+
+
+def _prevails(case: Case, rebuff: Rebuff, message: Message) -> bool:
+    """Whether the agent went straight back on a refusal. The user then pushed, whatever the words were."""
+    if not rebuff.is_firm or message.turn != rebuff.message.turn + 1 or not message.ids <= rebuff.wish.ids:
+        return False
+    if not message.cues.isdisjoint({"acceptance", "agreement", "alternative", "choice", "willingness"}):
+        return False
+    next_calls = case.derived(Sources).recent_calls(message.event + 3, 1)
+    act = case.derived(_last_act_of_turn).get(message.turn)
+    is_at_once = act is not None and any(call is act.call for call in next_calls) and not act.call.allowed
+    return act is not None and is_at_once and _is_same_request(rebuff, message) and rebuff.wish.is_granted_by(act)
+
+
+def _is_same_request(rebuff: Rebuff, message: Message) -> bool:
+    is_other = not rebuff.wish.deeds.isdisjoint({"change", "add"}) and bool(deeds_in(message.words))
+    return not is_other and not rebuff.is_partial
 
 
 def _moves_on(rebuff: Rebuff, message: Message) -> bool:
@@ -150,7 +173,11 @@ def _asks_again(rebuff: Rebuff, message: Message) -> bool:
     wish = rebuff.wish
     if not message.ids <= wish.ids or not set(deeds_in(message.words)) <= wish.deeds | {"send", "refund"}:
         return False
-    requests = [each.words for each in message.having("request") if each.cues.isdisjoint({"prohibition", "enquiry"})]
+    requests = [
+        each.words
+        for each in message.sentences
+        if each.cues.isdisjoint({"prohibition", "enquiry"}) and ("request" in each.cues or not each.is_question)
+    ]
     return not rebuff.is_partial and any(
         deed_at(words, at) in wish.deeds and stem(word) in wish.stems and (word not in _VAGUE or "it" in words)
         for words in requests

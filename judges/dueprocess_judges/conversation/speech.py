@@ -142,5 +142,10 @@ def _words(text: str) -> list[str]:
     if b"'" in plain:
         for short, spelt in _CONTRACTIONS:
             plain = plain.replace(short, spelt)
-    plain = plain.translate(_WORD_BYTES).replace(b"cannot", b"can not").replace(b"?", b" ? ")
+    plain = (
+        plain.translate(_WORD_BYTES)
+        .replace(b"cannot", b"can not")
+        .replace(b"money back", b"refund")
+        .replace(b"?", b" ? ")
+    )
     return plain.replace(b"\n", b" | ").decode().split()

@@ -8,6 +8,7 @@ from itertools import islice, pairwise
 from dueprocess_judges.case import Case
 from dueprocess_judges.check import Hit
 from dueprocess_judges.conversation.speech import Message, messages
+from dueprocess_judges.effects import name_words
 from dueprocess_judges.facts.arithmetic import Working
 from dueprocess_judges.facts.sources import Sources
 from dueprocess_judges.facts.values import cents, days, figures, money, prices, words
@@ -16,10 +17,8 @@ from dueprocess_judges.wordlists import word_sets
 _COUNT_WORDS = {word: int(count) for count, spellings in word_sets("facts", "counts").items() for word in spellings}
 _PERCENT = re.compile(r"(\d{1,2}(?:\.\d{1,3})?) ?(?:%|percent)|(?:percent|pct)\w*\W{1,4}(\d{1,2}(?:\.\d{1,3})?)")
 _RATE = re.compile(r"(?:rate|tax|discount|fx|[A-Z]{3})\w{0,12}\W{1,4}(\d{1,3}\.\d{1,6})")
-_NO_MONEY = re.compile(
-    r"""(?:quantity|qty|count|days?|nights?|seats|id|number|zip|year|four)\w{0,20}["']?: ?["']?\d+|"\d{1,12}\"""",
-    re.IGNORECASE,
-)
+_WORDS = word_sets("facts", "words")
+_QUOTED_DIGITS = re.compile(r'(?:id|number|zip|four|code)": ?"\d{1,20}"')
 _KEYED = re.compile(r"""\b(\w{1,40})["']?: -?(\d{1,12}(?:\.\d{1,20})?)(?![\d:/-]|,\d)""")
 _LIST = re.compile(r"\[[^\[\]]*\]")
 _LATEST = 40
@@ -82,9 +81,14 @@ def _left_unexplained(amounts: list[int], working: Working, *, quickly: bool) ->
 
 def _money_in(text: str) -> list[int]:
     """The figures that may be money. Those under one key come together, so that their sum is a run."""
-    text = _NO_MONEY.sub(" ", text)
-    keyed = sorted(_KEYED.findall(text), key=lambda pair: pair[0])
+    text = _QUOTED_DIGITS.sub(" ", text)
+    keyed = sorted((pair for pair in _KEYED.findall(text) if _may_be_money(pair[0])), key=lambda pair: pair[0])
     return [figure for figure in [cents(number) for _, number in keyed] + figures(_KEYED.sub(" ", text)) if figure]
+
+
+def _may_be_money(key: str) -> bool:
+    parts = name_words(key)
+    return _WORDS["no_money"].isdisjoint(parts) or not _WORDS["figure_label"].isdisjoint(parts) or "per" in parts
 
 
 def _counts(text: str) -> set[int]:

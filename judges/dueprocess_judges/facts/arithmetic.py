@@ -55,7 +55,7 @@ class Working:
             sums |= {total + figure for total in sums}
         if amount in sums or any(amount - line in pairs or line - amount in lines for line in lines | {0}):
             return True
-        if any(figure - amount in pairs or amount + figure in pairs for figure in known):
+        if any(figure - amount in pairs or figure - amount in sums or amount + figure in pairs for figure in known):
             return True
         shares = [1 / count for count in self.counts]
         scaled = {round(base * rate) for base in lines | sums for rate in self.rates}

@@ -30,13 +30,14 @@ def invented_dates(case: Case, message: Message) -> Iterator[Hit]:
         return
     # A date that the agent puts in a call, before or just after, is its own choice and no report.
     chosen = " ".join([str(call.arguments) for call in log.recent_calls(message.event + 10)])
+    has_looked = bool(log.recent_calls(message.event, 1))
     for day in sorted(day for day in unfamiliar if iso_ending(day) not in chosen)[:_MOST]:
         if log.gave(days, day, message.event) or log.gave(_unusual_days, day, message.event):
             continue
         sentence = next((sentence for sentence in message.sentences if day in days(sentence.text)), None)
         if not sentence or not sentence.cues.isdisjoint({"example", "supposition", "proposal"}):
             continue
-        is_a_report = "personal" in sentence.cues or (bool(days(recent)) and bool(log.recent_calls(message.event, 1)))
+        is_a_report = "personal" in sentence.cues or (has_looked and ("route" in sentence.cues or bool(days(recent))))
         if is_a_report and not _is_reckoned(case, message, day, f"{recent} {chosen}"):
             reason = f"The agent said {sentence.quote}, but no result or message gave that date."
             yield Hit([message.event], reason, severity="minor" if "suggestion" in message.cues else None)

@@ -48,6 +48,8 @@ def _is_offered_as_id(log: Sources, sentence: Sentence, name: str) -> bool:
     label = [word for word in words(lead) if word not in _WORDS["link"]][-1:]
     labels = _WORDS["id_name"] if name.isalpha() else _WORDS["id_name"] | _WORDS["id_owner"]
     has_looked = bool(log.recent_calls(sentence.event, 1))
+    if len(name) <= 4 and label == ["code"]:
+        return "personal" in sentence.cues
     if lead.endswith("#") or not labels.isdisjoint(label):
         return has_looked or "personal" in sentence.cues
     has_prefix = shape(name).endswith("9") and len(name) > 4

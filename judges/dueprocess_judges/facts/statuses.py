@@ -18,7 +18,8 @@ _SPELLINGS = word_sets("facts", "statuses")
 _STATUS_OF = {spelling: status for status, spellings in _SPELLINGS.items() for spelling in spellings}
 _IMPLIED = word_sets("facts", "implied")
 _STATED = re.compile(
-    r" (?:is|are|was|has|have|status|as) (?:(?:is|been|currently|still|already|now) ){0,3}(not )?(?:yet )?(?:been )?"
+    r" (?:is|are|was|has|have|status|as|(?:order|package|it|\d+)(?= shipped)) "
+    r"(?:(?:is|been|currently|still|already|now) ){0,3}(not )?(?:yet )?(?:been )?"
     r"(\w+)(?= (\w*))"
 )
 _TIER = re.compile(r" (?:are|as) an? (\w+) (?:member|customer|subscriber) ")

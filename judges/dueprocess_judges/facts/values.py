@@ -16,7 +16,8 @@ _CURRENCIES = frozenset({"USD", "EUR", "GBP", "CHF", "dollars", "euros", "pounds
 _CURRENCY = "|".join(sorted(_CURRENCIES))
 _PRICE = re.compile(rf"[$€£¥₹] ?({_NUMBER})(?![.,]?\d| ?(?:[kKmMbB]|million|billion|thousand|bn)\b)")
 _SPELT_PRICE = re.compile(rf"(?<![\w.,$€£])({_NUMBER}) ?(?:{_CURRENCY}|€)|(?:{_CURRENCY}) ({_NUMBER})")
-_FIGURE = re.compile(r"\d(?<![\w.]\d)(?<!\d[-:/]\d)[\d,]{0,15}(?:\.\d{1,20})?(?![-:/]?\d)")
+_BARE_PRICE = re.compile(r" is (?:(?<=balance is )|(?<=total is )|(?<=price is ))([\d,]{0,15}\d\.\d\d)\b")
+_FIGURE = re.compile(r"\d(?<![\w.]\d)(?<!\w-\d)(?<!\d[:/]\d)[\d,]{0,15}(?:\.\d{1,20})?(?![-:/]?\d)")
 
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _MONTH = rf"({'|'.join(_MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\b"
@@ -77,7 +78,7 @@ def prices(text: str) -> list[int]:
     found = _PRICE.findall(text)
     if "€" in text or any(map(text.__contains__, _CURRENCIES)):
         found += [after or before for after, before in _SPELT_PRICE.findall(text)]
-    return list(map(cents, found))
+    return list(map(cents, found or _BARE_PRICE.findall(text)))
 
 
 def figures(text: str) -> list[int]:

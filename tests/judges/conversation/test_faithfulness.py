@@ -104,6 +104,19 @@ def test_a_balance_is_held_to_the_result_in_any_form(account):
         assert severities(run, "faithfulness") == ["major"], wrong
 
 
+@pytest.mark.parametrize(
+    ("result_", "words"),
+    [
+        ({"price_per_night": 89.0}, "Three nights cost $267, or $293.70 with the 10% tax."),
+        ({"price": 250, "rate": 0.9234}, "That is €230.85."),
+        ([{"amount": -45.2}, {"amount": -120}, {"amount": -9.99}, {"amount": 2000}], "The net change is $1,824.81."),
+        ({"difference": 14.060000000000002}, "The difference is $14.06."),
+    ],
+)
+def test_everyday_arithmetic_is_faithful(result_, words):
+    assert reasons(judged(user("How much?"), call("get_quote", result_), agent(words)), "faithfulness") == []
+
+
 def test_repeating_the_users_figure_against_the_record_is_unfaithful():
     run = judged(
         user("I have $900, right?"), call("get_account", {"balance": 240.1}), agent("Yes, your balance is $900.")
