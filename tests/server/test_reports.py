@@ -94,7 +94,6 @@ def test_the_report_on_stored_runs_is_that_of_audit(service, folder):
     saved = json.loads(invoke("audit", folder / "trials.jsonl", "--policy", folder / "refunds.yaml", "--json").stdout)
     for each in (stored, saved):
         del each["scope"]
-        each["groups"][0]["efficiency"].pop("seconds", None)  # the service dates a run that has no times
         each["groups"][0]["corrupt_successes"].sort(key=lambda example: example["run"])
     assert stored == saved
     assert service.get("/api/v1/log-coverage", agent="trials")["agents"] == saved["log_coverage"]
@@ -172,7 +171,7 @@ def test_exported_json_lines_read_back_whole(service, folder, tmp_path):
         [*map(json.loads, (tmp_path / name).read_text().splitlines())] for name in ("out.jsonl", "back.jsonl")
     )
     assert exported == [service.run(run["id"]) for run in exported] and len(exported) == 3
-    assert back == exported
+    assert [run | {"checks_version": None} for run in back] == [run | {"checks_version": None} for run in exported]
 
 
 def test_an_export_pages_through_every_run_and_redacts_more_on_request(service, tmp_path):

@@ -34,8 +34,9 @@ def metrics(case: Case) -> dict[str, float]:
         found["agent_words"] = sum(len(text.split()) for text in said)
         found["words_per_message"] = round(found["agent_words"] / len(said), 1) if said else 0
         found["repeated_messages"] = len(said) - len(set(said))
-    if transcript.started_at and transcript.ended_at:
-        found["seconds"] = max((transcript.ended_at - transcript.started_at).total_seconds(), 0)
+    # A run that came with no times is stored, and exported, as one instant. That is no duration.
+    if transcript.started_at and transcript.ended_at and transcript.ended_at > transcript.started_at:
+        found["seconds"] = (transcript.ended_at - transcript.started_at).total_seconds()
     if transcript.input_tokens is not None or transcript.output_tokens is not None:
         found["tokens"] = (transcript.input_tokens or 0) + (transcript.output_tokens or 0)
     return {name: float(value) for name, value in found.items()}
