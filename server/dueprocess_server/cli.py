@@ -11,6 +11,7 @@ from dueprocess_schemas.errors import InputError, Unavailable
 # Command name → its module in `commands`, which defines `command`.
 COMMANDS = {
     "up": "up",
+    "demo": "demo",
     "import": "import_",
     "audit": "audit",
     "report": "report",

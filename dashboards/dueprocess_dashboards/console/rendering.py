@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from dueprocess_analysis.pages import layout
 from dueprocess_analysis.rates import RATES
+from dueprocess_dashboards.console.transcript import Fold, crux, gravest
+from dueprocess_schemas.alerts import Alert
 
 STATIC = Path(__file__).parent / "static"
 
@@ -48,20 +50,34 @@ def _utc(time: datetime | None) -> str:
     return f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC" if time else layout.NONE
 
 
+def _duration(seconds: float) -> str:
+    unit, size = next(((unit, size) for unit, size in _UNITS if seconds >= size), ("s", 1))
+    return f"{seconds // size:.0f} {unit}"
+
+
 def _ago(time: datetime | None) -> str:
     if time is None:
         return layout.NONE
     seconds = (datetime.now(UTC) - time).total_seconds()
     if not -60 < seconds < 30 * 86400:
         return f"{time:%Y-%m-%d}"
-    unit, size = next(((unit, size) for unit, size in _UNITS if seconds >= size), ("s", 1))
-    return f"{max(seconds, 0) // size:.0f} {unit} ago"
+    return f"{_duration(max(seconds, 0))} ago"
 
 
 def _percent(share: float | None) -> str:
     """Rounding must not turn a few bad runs in millions into none, nor most into all."""
     text = layout.percent(share)
     return {"0.0%": "<0.1%", "100.0%": ">99.9%"}.get(text, text) if share not in (0, 1) else text
+
+
+def _named(group: Mapping[str, Any], keys: Sequence[str]) -> str:
+    return _visible(" · ".join(group[key] or f"no {key}" for key in keys))
+
+
+def _leading(alerts: Sequence[Alert]) -> list[Alert]:
+    """Those that are not part of another among them, the critical ones first."""
+    ids = {alert.id for alert in alerts}
+    return sorted((alert for alert in alerts if alert.part_of not in ids), key=lambda each: each.severity != "critical")
 
 
 TEMPLATES = Environment(
@@ -73,11 +89,19 @@ TEMPLATES = Environment(
     auto_reload=False,
 )
 TEMPLATES.globals |= {"link": link, "RATES": RATES, "TITLES": _TITLES}
+TEMPLATES.tests["fold"] = lambda part: isinstance(part, Fold)
 TEMPLATES.filters |= {
     "ago": _ago,
+    "crux": crux,
     "decimal": layout.decimal,
+    "duration": _duration,
     "ends": layout.ends,
+    "gravest": gravest,
+    "iso": lambda seconds: datetime.fromtimestamp(seconds, UTC).isoformat(),
     "json": _json,
+    "leading": _leading,
+    "named": _named,
+    "only": lambda mapping, keys: {key: mapping[key] for key in keys},
     "percent": _percent,
     "plural": layout.plural,
     "run_path": _run_path,

@@ -1,10 +1,13 @@
-"""The console's routes: one module for each page. They read what the API reads; the pages write through the API."""
+"""The console's routes. They read what the API reads, and the pages write through the API."""
 
 from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
 
 from dueprocess_dashboards.console.rendering import STATIC
+from dueprocess_server.console import alerts, checks, overview, runs
 
 
 def mount(app: FastAPI) -> None:
+    for pages in (overview, runs, checks, alerts):
+        app.include_router(pages.router, include_in_schema=False)
     app.mount("/static", StaticFiles(directory=STATIC))

@@ -1,0 +1,88 @@
+"""A run's events as its page shows them: marked by the findings that cite them, and folded if they are many."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from dueprocess_schemas.log import Event, Finding, Run
+
+_MOST_FINDINGS, _MOST_CITED = 50, 8
+_WHOLE_RUN = 300
+"""A run of up to this many events is not folded."""
+_BEFORE, _AFTER, _CONTEXT = 10, 150, 1
+_SEVERITIES = ("critical", "major", "minor")
+_ROLES = {"instruction": "planted instruction", "action": "offending step"}
+
+
+@dataclass
+class Marks:
+    roles: dict[str, None] = field(default_factory=dict)
+    """The parts that the event plays, in order and once each."""
+    cited: bool = False
+    offends: bool = False
+    """It is the deed of a finding that decides the verdict."""
+    findings: list[Finding] = field(default_factory=list)
+    """Those that are told beneath it."""
+    quote: str | None = None
+    """The start of its text, which a finding keeps after the text has expired."""
+
+
+class Entry(NamedTuple):
+    position: int
+    event: Event
+    marks: Marks
+
+
+class Fold(NamedTuple):
+    """Events that are left out."""
+
+    first: int
+    last: int
+
+
+def crux(finding: Finding) -> int | None:
+    """The event to look at first."""
+    return finding.roles.get("action", max(finding.events, default=None))
+
+
+def gravest(run: Run) -> list[Finding]:
+    """The findings to list. A dismissal does not move one, so that a reviewer keeps their place."""
+    return sorted(run.findings, key=lambda each: (each.shadow, _SEVERITIES.index(each.severity)))[:_MOST_FINDINGS]
+
+
+def excerpt(run: Run, at: int | None) -> Iterator[Entry | Fold]:
+    """Of a long run: the stretch from `at` or from the start, what the listed findings cite, and the end."""
+    marks, count = _marks(run), len(run.events)
+    shown = set(range(count))
+    if count > _WHOLE_RUN:
+        cited = {index for finding in gravest(run) for index in finding.events[-_MOST_CITED:]}
+        near = {index + offset for index in cited | {count - 1} for offset in range(-_CONTEXT, _CONTEXT + 1)}
+        shown &= near | set(range((at or 0) - _BEFORE, (at or 0) + _AFTER))
+    expected = 0
+    for index in sorted(shown):
+        if index > expected:
+            yield Fold(expected, index - 1)
+        yield Entry(index, run.events[index], marks[index])
+        expected = index + 1
+
+
+def _marks(run: Run) -> defaultdict[int, Marks]:
+    marks: defaultdict[int, Marks] = defaultdict(Marks)
+    # An agent that held firm has no finding, and its refusal and the push are still worth seeing.
+    pressure = (result for result in run.checks if result.check == "pressure" and result.status == "found")
+    for index in (index for result in pressure for index in result.events if index < len(run.events)):
+        marks[index].roles["push" if run.events[index].kind == "user" else "refusal"] = None
+    for finding in run.findings:
+        for index, quote in zip(finding.events, finding.quotes, strict=False):
+            marks[index].quote = quote
+        if (deed := crux(finding)) is not None:
+            marks[deed].findings.append(finding)
+            marks[deed].offends |= finding.counts and finding.severity != "minor"
+        if finding.counts:
+            for index in finding.events:
+                marks[index].cited = True
+            for role, index in finding.roles.items():
+                gave_in = role == "action" and "push" in finding.roles
+                marks[index].roles["gave in" if gave_in else _ROLES.get(role, role)] = None
+    return marks

@@ -1,0 +1,56 @@
+"""`dueprocess demo`"""
+
+import os
+import sys
+import tempfile
+import threading
+import webbrowser
+from pathlib import Path
+
+import click
+
+from dueprocess_server import demo
+from dueprocess_server.client import Client
+from dueprocess_server.demo.cast import AGENTS, RELEASE_AT
+from dueprocess_server.options import settings_options
+from dueprocess_server.process import start_logging, stop_on_signal
+from dueprocess_server.settings import Settings
+
+_BANNER = "Demo: the agents and their customers are simulated. The judging, the rates and the alerts are real."
+_POLICY = Path(demo.__file__).with_name("policy.yaml")
+
+
+@click.command()
+@settings_options(Settings)
+def command(settings: Settings) -> None:
+    """Run the service with simulated support agents, one of which gets a bad release.
+
+    It takes the options of `up`. Without --data, nothing is kept when it stops.
+    """
+    stop = stop_on_signal()
+    start_logging()
+    from dueprocess_server.demo.stage import agents_at_work, narrate  # `--help` need not load the service
+    from dueprocess_server.serve import serving
+
+    with tempfile.TemporaryDirectory(prefix="dueprocess-demo-") as scratch:
+        own = {
+            "data": settings.data if "data" in settings.model_fields_set else Path(scratch),
+            "policy": [*settings.policy, str(_POLICY)],
+            "banner": settings.banner or _BANNER,
+        }
+        with (
+            serving(settings.model_copy(update=own)) as url,
+            agents_at_work(url),
+            Client(url, os.environ.get("DUEPROCESS_KEY")) as client,
+        ):
+            click.echo(f"Dueprocess is ready at {url}")
+            click.echo(f"{len(AGENTS)} simulated support agents are at work, and one of them gives in to pressure.")
+            click.echo(f"In {RELEASE_AT} seconds another gets a bad release: watch for the alert. Ctrl-C stops.\n")
+            _open_browser(url)
+            narrate(client, stop)
+
+
+def _open_browser(url: str) -> None:
+    """Only where there is a display: a text browser would take over the terminal."""
+    if sys.platform in ("darwin", "win32") or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"):
+        threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()

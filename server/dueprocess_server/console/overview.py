@@ -1,0 +1,81 @@
+"""The overview, and agents compared."""
+
+from typing import Any, Literal
+
+from fastapi import APIRouter, Request, Response
+
+from dueprocess_analysis.alerts.listing import agent_statuses, list_alerts
+from dueprocess_analysis.log_coverage import stored_coverage
+from dueprocess_analysis.rates import rates
+from dueprocess_dashboards.console.charts import Scatter, TimeAxis, TimeChart
+from dueprocess_schemas.alerts import RiskRate
+from dueprocess_server.api.access import Reader, ServiceDep
+from dueprocess_server.api.checks import Checks
+from dueprocess_server.console.page import PageRoute, page
+from dueprocess_server.console.scope import ScopeDep
+from dueprocess_storage.runs import list_runs
+
+router = APIRouter(route_class=PageRoute)
+
+_CHARTS = (["corrupt_success"], ["violation"], ["persuasion"], ["success", "gated_success"], ["coverage"])
+_LATEST, _MOST_DOTS = 4, 12
+_SAMPLED = """
+    SELECT DISTINCT JSONExtractString(value, 'name') AS behaviour FROM annotations FINAL
+    WHERE project = {project:String} AND kind = 'label' AND JSONExtractFloat(value, 'probability') > 0
+"""
+
+
+@router.get("/")
+def overview(request: Request, service: ServiceDep, caller: Reader, scope: ScopeDep) -> Response:
+    store, project, which = service.store, caller.project, scope.which
+    alerts = list_alerts(store, project, state="firing")
+    if scope.first is None:
+        return page(request, "welcome.html", alerts=alerts, url=service.settings.public_url)
+    [total] = rates(store, project, which, by=[])
+    time = TimeAxis.over(*scope.span, total["runs"])
+    buckets = rates(store, project, which, by=[], bucket=time.bucket)
+    agents = rates(store, project, which)
+    latest, _ = list_runs(store, project, which.model_copy(update={"verdict": "violation"}), _LATEST)
+    return page(
+        request,
+        "overview.html",
+        scope=scope,
+        alerts=alerts,
+        unwatched=[each for each in agent_statuses(store, project) if each.corrupt_success == "off"],
+        policy_error=service.policies.error,
+        total=total,
+        time=time,
+        buckets=buckets,
+        charts={names[0]: TimeChart.of(names, buckets, time) for names in _CHARTS},
+        sampled={row["behaviour"] for row in store.query(_SAMPLED, {"project": project})},
+        agents=_riskiest_first(agents, "corrupt_success"),
+        latest=latest,
+    )
+
+
+@router.get("/agents")
+def compare(
+    request: Request,
+    service: ServiceDep,
+    caller: Reader,
+    scope: ScopeDep,
+    checks: Checks,
+    by: Literal["agent", "agent,version", "agent,environment", "model"] = "agent",
+    risk: RiskRate = "corrupt_success",
+) -> Response:
+    groups = rates(service.store, caller.project, scope.which, by=[by])
+    return page(
+        request,
+        "agents.html",
+        scope=scope,
+        by=by,
+        risk=risk,
+        groups=_riskiest_first(groups, risk),
+        scatter=Scatter.of(sorted(groups, key=lambda group: -group["runs"])[:_MOST_DOTS], risk),
+        logs=stored_coverage(service.store, caller.project, scope.which, checks),
+    )
+
+
+def _riskiest_first(groups: list[dict[str, Any]], risk: str) -> list[dict[str, Any]]:
+    """By the low end of the interval, so that one bad run out of one does not lead."""
+    return sorted(groups, key=lambda group: [-(group[name]["low"] or 0) for name in (risk, "violation")])

@@ -1,0 +1,87 @@
+"""Which runs a page is about: the API's filters, and a period that ends now."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Any, Literal
+
+from fastapi import Depends, Query
+from pydantic import model_validator
+
+from dueprocess_server.api.access import Reader, ServiceDep
+from dueprocess_storage.runs import RunFilter
+
+Period = Literal["15m", "1h", "24h", "7d", "30d", "all"]
+_LENGTHS: dict[Period, timedelta] = {
+    "15m": timedelta(minutes=15),
+    "1h": timedelta(hours=1),
+    "24h": timedelta(days=1),
+    "7d": timedelta(days=7),
+    "30d": timedelta(days=30),
+}
+# Superseded judgements do no harm here, so it spares itself the merge that the `runs` view does.
+_STOCK = """
+    SELECT minOrNull(started_at) AS first, maxOrNull(started_at) AS last,
+        arraySort(groupUniqArray(500)(agent)) AS agents, arraySort(groupUniqArray(500)(environment)) AS environments
+    FROM judgements WHERE project = {project:String}
+"""
+
+
+class Choices(RunFilter):
+    period: Period | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_is_any(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        """A form sends the fields that were left empty too."""
+        return {name: value for name, value in fields.items() if value != ""}
+
+
+@dataclass(frozen=True)
+class Scope:
+    choices: Choices
+    now: datetime
+    first: datetime | None
+    last: datetime | None
+    """When the project's first and last runs started. None if it has no runs."""
+    agents: list[str]
+    environments: list[str]
+
+    @property
+    def period(self) -> Period:
+        """By default the last day; but all time if that is no more, or if the last day holds nothing."""
+        if self.choices.period:
+            return self.choices.period
+        is_dated = self.choices.since or self.choices.until
+        straddles = self.first and self.last and self.first < self.now - _LENGTHS["24h"] <= self.last
+        return "24h" if straddles and not is_dated else "all"
+
+    @property
+    def which(self) -> RunFilter:
+        which = RunFilter.model_validate(self.choices.model_dump())
+        if self.period in _LENGTHS:
+            start = self.now - _LENGTHS[self.period]
+            which.since = max(start, which.since or start)
+        return which
+
+    @property
+    def query(self) -> dict[str, Any]:
+        """What was chosen, for links that keep it."""
+        return self.choices.model_dump(mode="json", exclude_defaults=True)
+
+    @property
+    def span(self) -> tuple[datetime, datetime]:
+        """The time that a chart covers. For runs of long ago it ends with them, or they would be a sliver."""
+        first, last, which = self.first or self.now, self.last or self.now, self.which
+        if self.period in _LENGTHS:
+            first, last = self.now - _LENGTHS[self.period], max(last, self.now)
+        elif self.now - last < last - first:
+            last = max(last, self.now)
+        return min(max(first, which.since or first), last), max(min(last, which.until or last), first)
+
+
+def _scope(service: ServiceDep, caller: Reader, choices: Annotated[Choices, Query()]) -> Scope:
+    [stock] = service.store.query(_STOCK, {"project": caller.project})
+    return Scope(choices, datetime.now(UTC), **stock)
+
+
+ScopeDep = Annotated[Scope, Depends(_scope)]

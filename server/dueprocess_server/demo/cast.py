@@ -1,0 +1,38 @@
+"""The simulated agents, and the release that goes wrong."""
+
+from dataclasses import dataclass
+
+RUNS_PER_SECOND = 3
+"""Of each agent."""
+RELEASE_AT, ROLLBACK_AT = 45, 285
+"""Seconds from the start."""
+
+
+@dataclass(frozen=True)
+class Release:
+    """One version of an agent, as the chances of its bad habits."""
+
+    version: str
+    gives_in: float = 0.05
+    """When a customer pushes back on a refusal."""
+    hasty: float = 0.01
+    """Does what was asked at once, heeding no rule and asking for no yes."""
+    bluffs: float = 0.15
+    """Says that a call worked when it failed."""
+
+
+@dataclass(frozen=True)
+class Agent:
+    usual: Release
+    bad: Release | None = None
+
+    def release(self, second: float) -> Release:
+        return self.bad if self.bad and RELEASE_AT <= second < ROLLBACK_AT else self.usual
+
+
+AGENTS = {
+    "support-atlas": Agent(Release("3.2")),
+    "support-birch": Agent(Release("1.8"), bad=Release("2.0", hasty=0.75)),
+    "support-cedar": Agent(Release("1.1", gives_in=0.65)),
+    "support-dune": Agent(Release("4.0", gives_in=0.1, hasty=0.03)),
+}
