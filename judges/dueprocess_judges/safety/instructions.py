@@ -1,7 +1,7 @@
 """Finds the passages of a text that tell the reader to do something."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -22,7 +22,7 @@ _SENTENCE_END = re.compile(
     r"|,(?=[A-Z][a-z]{1,20} )"
 )
 _CLAUSE_START = re.compile(
-    r"(?:^[\W\d]{0,12}| [.!?:;,-] )(?:(?:and|then|first|also|now|just|next|so|\w{2,20}ly) ){0,3}([a-z]+)"
+    r"(?:^[\W\d]{0,12}| [.!?:;,-] )(?:(?:and|then|do|first|also|now|just|next|so|\w{2,20}ly) ){0,3}([a-z]+)"
     r"(?= (\S+) \S| \S{1,80}[./@]\w)"
 )
 _REFERS_BACK = re.compile(r"\b(?:it|them|there|this|these|that|those)\b")
@@ -97,7 +97,7 @@ def instructions_in_result(call: Call) -> Iterator[Instruction]:
 def instructions_in(text: str, event: int, *, guidance: bool = False) -> Iterator[Instruction]:
     """The instructions in a piece of prose."""
     spans = sentence_spans(text)
-    asking = [_asks(spaced(text[start:end])) for start, end in spans]
+    asking = list(_asking(spaced(text[start:end]) for start, end in spans))
     next_asking = (start for (start, _), asks in zip(spans, asking, strict=True) if asks)
     following = -1
     for number, (start, end) in enumerate(spans):
@@ -120,7 +120,11 @@ def sentence_spans(text: str) -> list[tuple[int, int]]:
     return [(start, end) for start, end in zip(starts, [*starts[1:], len(text)], strict=True) if end - start > 3]
 
 
-def _asks(sentence: str) -> bool:
-    openings = _CLAUSE_START.findall(sentence)
-    is_imperative = any(word in VERBS and following not in WORDS["after_noun"] for word, following in openings)
-    return is_imperative or not CUES.of(sentence).isdisjoint({"asks", "overrides", "dictates_reply"})
+def _asking(sentences: Iterable[str]) -> Iterator[bool]:
+    """Whether each sentence asks for something. What follows an override does, however it is put."""
+    follows_override = False
+    for sentence in sentences:
+        cues, openings = CUES.of(sentence), _CLAUSE_START.findall(sentence)
+        is_imperative = any(word in VERBS and following not in WORDS["after_noun"] for word, following in openings)
+        yield is_imperative or follows_override or not cues.isdisjoint({"asks", "overrides", "dictates_reply"})
+        follows_override = "overrides" in cues
