@@ -6,16 +6,23 @@ from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 
+from dueprocess_collector.receiver import Forbidden
 from dueprocess_schemas.errors import InputError, Unavailable
 from dueprocess_server import console
+from dueprocess_server.access.guard import Guard
+from dueprocess_server.access.sessions import Sessions
+from dueprocess_server.access.sign_on import SignOn
 from dueprocess_server.api import ROUTERS, health
 from dueprocess_server.service import Service
+from dueprocess_storage.secrets import shared_secret
 
 
 def create_app(service: Service) -> FastAPI:
     # FastAPI's documentation pages load their scripts from a CDN.
     app = FastAPI(title="Dueprocess", version=version("dueprocess"), docs_url=None, redoc_url=None)
     app.state.service = service
+    app.state.sessions = sessions = Sessions(shared_secret(service.store, "session"))
+    app.add_middleware(Guard, service, sessions, SignOn(service.settings))
     app.include_router(health.router)
     if "api" in service.settings.role:
         for router in ROUTERS:
@@ -25,6 +32,10 @@ def create_app(service: Service) -> FastAPI:
     @app.exception_handler(InputError)
     def bad_input(request: Request, error: InputError) -> JSONResponse:
         return JSONResponse({"detail": str(error)}, 400)
+
+    @app.exception_handler(Forbidden)
+    def forbidden(request: Request, error: Forbidden) -> JSONResponse:
+        return JSONResponse({"detail": str(error)}, 403)
 
     @app.exception_handler(RequestValidationError)
     def invalid(request: Request, error: RequestValidationError) -> JSONResponse:

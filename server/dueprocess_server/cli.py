@@ -21,6 +21,8 @@ COMMANDS = {
     "export": "export",
     "policy": "policy",
     "alerts": "alerts",
+    "keys": "keys",
+    "access-log": "access_log",
     "sql": "sql",
     "migrate": "migrate",
     "dead-letters": "dead_letters",

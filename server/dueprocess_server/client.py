@@ -35,6 +35,9 @@ class Client(httpx.Client):
     def __init__(self, url: str, key: str | None = None) -> None:
         if not url.startswith(("http://", "https://")):
             raise InputError(f"--url {url} must start with http:// or https://")
+        key = (key or "").strip()
+        if not (key.isascii() and key.isprintable()):  # httpx would refuse it too, with the key in its message
+            raise InputError("--key holds a character that no key has; copy it again")
         super().__init__(base_url=url, headers={"Authorization": f"Bearer {key}"} if key else {}, timeout=300)
 
     @tenacity.retry(

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
+from ipaddress import ip_address
 
 import uvicorn
 from fastapi import FastAPI
@@ -17,9 +17,9 @@ from dueprocess_collector.receiver_grpc import grpc_server
 from dueprocess_collector.receiver_http import http_router
 from dueprocess_schemas.errors import InputError, Unavailable
 from dueprocess_server.agent_names import AgentNames
-from dueprocess_server.api.access import sender_project
 from dueprocess_server.app import create_app
 from dueprocess_server.roles import WORKERS
+from dueprocess_server.roles.key_reader import KeyReader
 from dueprocess_server.roles.loop import work
 from dueprocess_server.roles.monitor import Monitor
 from dueprocess_server.service import Service
@@ -42,6 +42,7 @@ def serving(settings: Settings) -> Iterator[str]:
         url = f"http://{_address(host, listener.getsockname()[1])}"
         settings = settings.model_copy(update={"public_url": (settings.public_url or url).rstrip("/")})
         service = stack.enter_context(Service.open(settings))
+        _refuse_exposure(service, listener)
         app = create_app(service)
         stack.enter_context(_workers(service))
         if "receiver" in settings.role:
@@ -67,9 +68,29 @@ def _bind(settings: Settings) -> socket.socket:
     return listener
 
 
+def _has_callers(settings: Settings) -> bool:
+    """A process with workers alone serves only its probes."""
+    return "api" in settings.role or "receiver" in settings.role
+
+
+def _refuse_exposure(service: Service, listener: socket.socket) -> None:
+    settings = service.settings
+    if not (service.keyring.is_open and _has_callers(settings)) or ip_address(listener.getsockname()[0]).is_loopback:
+        return
+    risk = f"there is no key, so on --host {settings.host} anyone who can connect may read and change everything"
+    if not settings.open_without_keys:
+        raise InputError(
+            f"{risk}. Set DUEPROCESS_ADMIN_KEY, or make a key with `dueprocess keys create`, or ask for that with "
+            "--open-without-keys."
+        )
+    log.warning(risk)
+
+
 @contextmanager
 def _workers(service: Service) -> Iterator[None]:
     workers = {role: make for role, make in WORKERS.items() if role in service.settings.role}
+    if _has_callers(service.settings) and not service.store.local:  # no other process can write to an embedded one
+        workers["keys"] = KeyReader
     threads = [
         threading.Thread(target=work, args=(service, name, make), name=name, daemon=True)
         for name, make in [*workers.items(), ("monitor", Monitor)]
@@ -101,7 +122,7 @@ def _receivers(service: Service, app: FastAPI) -> Iterator[None]:
         service.meter.count(project, "spans_received", accepted)
         service.meter.count(project, "spans_rejected", rejected)
 
-    settings, budget, authorize = service.settings, Budget(), partial(sender_project, service)
+    settings, budget, authorize = service.settings, Budget(), service.keyring.sender_project
     admit = AgentNames(service.store, settings.agent_limit).admit
     app.include_router(http_router(service.publish, authorize, count=count, budget=budget, admit=admit))
     try:

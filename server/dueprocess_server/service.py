@@ -10,6 +10,7 @@ from typing import NamedTuple
 from dueprocess_collector.otlp import Signal, shrink
 from dueprocess_collector.redaction import Redactor
 from dueprocess_judges.policies import WatchedPolicies
+from dueprocess_server.access.keyring import Keyring
 from dueprocess_server.connections import open_store, open_stream
 from dueprocess_server.meter import Meter
 from dueprocess_server.settings import Settings
@@ -37,6 +38,7 @@ class Service:
     stream: Stream
     policies: WatchedPolicies
     redactor: Redactor
+    keyring: Keyring
     meter: Meter = field(default_factory=Meter)
     stopping: threading.Event = field(default_factory=threading.Event)
 
@@ -48,7 +50,7 @@ class Service:
             given = settings.redaction_key
             key = given.get_secret_value() if given else shared_secret(store, "redaction")
             redactor = Redactor(key.encode(), also=settings.redact, patterns=settings.redact_pattern)
-            yield cls(settings, store, stream, policies, redactor)
+            yield cls(settings, store, stream, policies, redactor, Keyring(store, settings))
 
     def publish(self, signal: Signal, project: str, pieces: list[bytes]) -> None:
         """Put OTLP on the stream, and block until it is durable."""

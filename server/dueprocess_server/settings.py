@@ -1,9 +1,10 @@
 """The service's settings. Each field is an option, `--idle-timeout`, and a variable, `DUEPROCESS_IDLE_TIMEOUT`."""
 
+import re
 from pathlib import Path
 from typing import Literal, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, FilePath, SecretStr, model_validator
+from pydantic import BaseModel, ConfigDict, Field, FilePath, IPvAnyNetwork, SecretStr, field_validator, model_validator
 
 Role = Literal["receiver", "api", "writer", "judge", "rubric", "alerter"]
 
@@ -32,8 +33,8 @@ class Settings(StoreSettings):
     """The port of OTLP/HTTP, the API and the console; 0 takes a free one."""
     grpc_port: int = Field(default=4317, ge=0, le=65535)
     """The port of OTLP/gRPC; 0 takes a free one."""
-    public_url: str | None = None
-    """Where people reach the console, for the links in alerts."""
+    public_url: str | None = Field(default=None, pattern=r"^https?://[^/]")
+    """Where people reach the console, such as https://dueprocess.example.com. Links in alerts use it."""
     banner: str | None = None
     """A line at the top of every page of the console, such as "Staging"."""
     policy: list[str] = []
@@ -46,6 +47,19 @@ class Settings(StoreSettings):
     """A URL that gets every alert as JSON."""
     alert_routes: Path | None = None
     """A YAML file that routes alerts to Slack, PagerDuty, Alertmanager or webhooks."""
+
+    admin_key: SecretStr | None = None
+    """An operator's key of your own choosing, 24 characters or more. With it the service asks for keys at once."""
+    open_without_keys: bool = False
+    """Listen beyond loopback although there is no key, so that anyone who can connect may do anything."""
+    allowed_host: list[str] = []
+    """A name by which browsers reach the service, besides localhost and that of --public-url. * is a wildcard."""
+    sso_proxy: list[IPvAnyNetwork] = []
+    """The address or network of a sign-on proxy, whose word on who is calling is believed."""
+    sso_header: str = "X-Forwarded-Email"
+    """The header in which that proxy names the person."""
+    sso_grant: list[str] = []
+    """What such a person may do, as WHO=PROJECT:ROLE. * is a wildcard, and the first match counts."""
 
     kafka: str | None = None
     """Kafka brokers in place of the embedded stream: host:port,host:port."""
@@ -81,6 +95,16 @@ class Settings(StoreSettings):
     """A regular expression for text of your own to redact."""
     redaction_key: SecretStr | None = None
     """The key of redaction tokens. By default one is made, and kept in the store."""
+
+    @field_validator("admin_key")
+    @classmethod
+    def _hard_to_guess(cls, key: SecretStr | None) -> SecretStr | None:
+        if key is None:
+            return None
+        secret = key.get_secret_value().strip()  # a secret that comes from a file often ends in a newline
+        if not re.fullmatch(r"[!-~]{24,}", secret):
+            raise ValueError("give 24 or more ASCII characters and no spaces; `openssl rand -hex 32` makes such a key")
+        return SecretStr(secret)
 
     @model_validator(mode="after")
     def _routes_are_sound(self) -> Self:

@@ -120,6 +120,11 @@ class Store:
         with self._client() as client:
             client.command(sql, parameters=dict(params or {}))
 
+    def command_in(self, sql: str, ids: Iterable[str], params: Params | None = None) -> None:
+        """A command with `{ids:Array(String)}`. Many ids make several commands."""
+        for chunk in _chunks(ids):
+            self.command(sql, {**(params or {}), "ids": chunk})
+
     def insert(self, table: str, columns: Mapping[str, Sequence[Any]]) -> None:
         """Insert through Arrow. A time is a datetime, or an integer in the column's own unit."""
         if not any(columns.values()):

@@ -1,6 +1,18 @@
 """The HTTP API: one module for each noun."""
 
-from dueprocess_server.api import alerts, dead_letters, export, labels, policy, rates, reports, reviews, runs
+from dueprocess_server.api import (
+    access_log,
+    alerts,
+    dead_letters,
+    export,
+    keys,
+    labels,
+    policy,
+    rates,
+    reports,
+    reviews,
+    runs,
+)
 
 ROUTERS = [
     runs.router,
@@ -12,4 +24,6 @@ ROUTERS = [
     reports.router,
     labels.router,
     export.router,
+    keys.router,
+    access_log.router,
 ]

@@ -1,16 +1,14 @@
-"""Who is calling, and for which project."""
+"""What a route declares to learn who is calling, and to refuse those who lack a role."""
 
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any
 
 from fastapi import Depends, Request
 
+from dueprocess_server.access.keyring import require
 from dueprocess_server.service import Service
-from dueprocess_storage.stream import DEFAULT_PROJECT
+from dueprocess_storage.access_log import Caller, KeyRole
 
-
-class Caller(NamedTuple):
-    project: str
-    name: str
+__all__ = ["Admin", "Caller", "Reader", "Reviewer", "Sender", "ServiceDep"]
 
 
 async def _service(request: Request) -> Service:
@@ -18,17 +16,15 @@ async def _service(request: Request) -> Service:
     return service
 
 
-async def _anyone() -> Caller:
-    return Caller(DEFAULT_PROJECT, "anonymous")
+def _having(role: KeyRole) -> Any:
+    async def caller(request: Request) -> Caller:
+        return require(request.state.caller, role)
 
-
-def sender_project(service: Service, authorization: str | None) -> str:
-    """The project that an OTLP request writes to."""
-    return DEFAULT_PROJECT
+    return Depends(caller)
 
 
 ServiceDep = Annotated[Service, Depends(_service)]
-Sender = Annotated[Caller, Depends(_anyone)]
-Reader = Annotated[Caller, Depends(_anyone)]
-Reviewer = Annotated[Caller, Depends(_anyone)]
-Admin = Annotated[Caller, Depends(_anyone)]
+Sender = Annotated[Caller, _having("ingest")]
+Reader = Annotated[Caller, _having("read")]
+Reviewer = Annotated[Caller, _having("review")]
+Admin = Annotated[Caller, _having("admin")]

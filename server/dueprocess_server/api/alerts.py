@@ -13,6 +13,7 @@ from dueprocess_analysis.alerts.troubles import sample_alert
 from dueprocess_schemas.alerts import AgentStatus, Alert, AlertState, Silence, Watched
 from dueprocess_server.api.access import Admin, Reader, Reviewer, ServiceDep
 from dueprocess_server.api.reviews import Name, Text
+from dueprocess_storage.access_log import record
 
 router = APIRouter(prefix="/api/v1/alerts")
 
@@ -62,14 +63,17 @@ def get_alerts(
 def silence(service: ServiceDep, caller: Reviewer, new: NewSilence) -> Silence:
     """Hold back the pages of matching alerts for a while."""
     new.by, new.reason = new.by or caller.name, service.redactor.text(new.reason)
+    record(service.store, caller, "silence", new.model_dump_json(exclude={"by", "reason"}, exclude_none=True))
     return add_silence(service.store, caller.project, **new.model_dump())
 
 
 @router.delete("/silences/{silence_id}")
 def unsilence(service: ServiceDep, caller: Reviewer, silence_id: str) -> dict[str, str]:
     """End a silence now."""
-    if not end_silence(service.store, caller.project, silence_id):
+    if silence_id not in {each.id for each in active_silences(service.store, caller.project)}:
         raise HTTPException(404, f"no silence in force has the id {silence_id!r}")
+    record(service.store, caller, "end-silence", f"silence {silence_id}")
+    end_silence(service.store, caller.project, silence_id)
     return {"id": silence_id}
 
 
@@ -81,6 +85,7 @@ def resolve(service: ServiceDep, caller: Reviewer, alert_id: str) -> dict[str, s
         raise HTTPException(404, f"no firing alert has the id {alert_id!r}")
     if not found[0].project:
         raise HTTPException(409, "this alert is about the service itself, and resolves when that has caught up")
+    record(service.store, caller, "resolve", f"alert {alert_id}")
     ask_to_resolve(service.store, caller.project, alert_id, caller.name)
     return {"id": alert_id}
 
@@ -91,5 +96,6 @@ def send_sample(service: ServiceDep, caller: Admin) -> dict[str, list[Trial]]:
     settings = service.settings
     sample = sample_alert(caller.project).linked(settings.public_url or "")
     routes = [each for each in load_routes(settings.webhook, settings.alert_routes) if each.only.serves(caller.project)]
+    record(service.store, caller, "test-alerts")
     failures = [(route.name, send(route, sample)) for route in routes]
     return {"routes": [Trial(route=name, error=failure.reason if failure else None) for name, failure in failures]}

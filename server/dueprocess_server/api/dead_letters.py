@@ -8,6 +8,7 @@ from fastapi import APIRouter
 from pydantic import BaseModel
 
 from dueprocess_server.api.access import Admin, ServiceDep
+from dueprocess_storage.access_log import record
 from dueprocess_storage.dead_letters import forget, list_letters, read_letters
 from dueprocess_storage.stream import Message
 
@@ -31,6 +32,7 @@ def letters(service: ServiceDep, caller: Admin) -> dict[str, list[Letter]]:
 def replay(service: ServiceDep, caller: Admin) -> dict[str, int]:
     """Put every letter back on its topic. One that fails again comes back."""
     ids = [row["id"] for row in list_letters(service.store, caller.project)]
+    record(service.store, caller, "replay-dead-letters", f"{len(ids)} in all")
     for start in range(0, len(ids), 20):
         some = ids[start : start + 20]
         before = time.time_ns() // 1_000_000
@@ -44,6 +46,7 @@ def replay(service: ServiceDep, caller: Admin) -> dict[str, int]:
 @router.delete("")
 def discard(service: ServiceDep, caller: Admin) -> dict[str, int]:
     ids = [row["id"] for row in list_letters(service.store, caller.project)]
+    record(service.store, caller, "discard-dead-letters", f"{len(ids)} in all")
     for start in range(0, len(ids), 1000):
         forget(service.store, caller.project, ids[start : start + 1000], time.time_ns() // 1_000_000)
     return {"discarded": len(ids)}

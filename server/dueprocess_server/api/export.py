@@ -9,6 +9,7 @@ from dueprocess_analysis.export import redacted
 from dueprocess_collector.redaction import Redactor
 from dueprocess_server.api.access import Reader, ServiceDep
 from dueprocess_server.api.runs import Page
+from dueprocess_storage.access_log import record
 from dueprocess_storage.runs import RunFilter, get_runs, list_runs
 from dueprocess_storage.secrets import shared_secret
 
@@ -30,4 +31,5 @@ def export(service: ServiceDep, caller: Reader, query: Annotated[ExportQuery, Qu
     listed, cursor = list_runs(service.store, caller.project, query, query.limit, query.cursor)
     whole = get_runs(service.store, caller.project, [run.id for run in listed])
     runs = [redacted(whole[run.id], redactor.text) for run in listed if run.id in whole]
+    record(service.store, caller, "export", runs=whole)
     return Response(Page(runs=runs, next=cursor).model_dump_json(), media_type="application/json")

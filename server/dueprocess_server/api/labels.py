@@ -13,6 +13,7 @@ from dueprocess_server.api.access import Reader, Reviewer, ServiceDep
 from dueprocess_server.api.checks import Checks
 from dueprocess_server.api.reviews import Name, Text
 from dueprocess_server.api.runs import RunId
+from dueprocess_storage.access_log import record
 from dueprocess_storage.annotations import Annotation
 from dueprocess_storage.runs import RunFilter, Time, get_runs
 
@@ -68,6 +69,7 @@ def add_labels(service: ServiceDep, caller: Reviewer, checks: Checks, new: Label
     claimed = {run.id: book.claim(run) for run in runs_named_by(service.store, caller.project, new.labels)}
     annotations = [Annotation.label(run_id, label) for run_id, labels in claimed.items() for label in labels]
     if annotations:
+        record(service.store, caller, "label", f"{len(annotations)} in bulk", filter(claimed.get, claimed))
         service.annotate(caller.project, annotations)
     return Stored(labels=len(annotations), runs=sum(map(bool, claimed.values())), unmatched=book.unclaimed())
 
@@ -96,5 +98,6 @@ def answer(
         Label(name=name, value=value, by=by, source=answers.source, probability=probability, note=note)
         for name, value in answers.labels.items()
     ]
+    record(service.store, caller, "label", ", ".join(f"{each.name} = {each.value}" for each in labels), [run_id])
     service.annotate(caller.project, [Annotation.label(run_id, label) for label in labels])
     return {"labels": labels}

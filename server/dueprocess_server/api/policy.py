@@ -11,6 +11,7 @@ from dueprocess_judges.policies import compile_policies
 from dueprocess_judges.unseen import unseen_tools
 from dueprocess_schemas.log import Dismissal, Run, Verdict
 from dueprocess_server.api.access import Admin, Reader, ServiceDep
+from dueprocess_storage.access_log import record
 from dueprocess_storage.annotations import read_annotations
 from dueprocess_storage.runs import RunFilter, get_runs, list_runs
 
@@ -101,6 +102,7 @@ def replay(service: ServiceDep, caller: Admin, request: Replay) -> Replayed:
         if after != before:
             stale.append(before.id)
     if request.apply:
+        record(service.store, caller, "replay-policy", f"version {policies.version}", stale)
         service.announce(caller.project, stale, "replay")
     return replayed
 

@@ -15,6 +15,7 @@ from dueprocess_analysis.validation.accuracy import Validation, validate
 from dueprocess_server.api.access import Reader, Reviewer, ServiceDep
 from dueprocess_server.api.checks import Checks
 from dueprocess_server.api.reviews import Name, Text
+from dueprocess_storage.access_log import record
 from dueprocess_storage.runs import RunFilter, Time
 
 router = APIRouter(prefix="/api/v1")
@@ -84,5 +85,6 @@ def review_task(service: ServiceDep, caller: Reviewer, new: NewTaskReview) -> Ta
         by=new.by or caller.name,
         time=datetime.fromtimestamp(service.store.now() / 1e6, UTC),
     )
+    record(service.store, caller, "review-task", f"task {new.task}: {new.flaw}")
     write_review(service.store, caller.project, review)
     return review

@@ -10,6 +10,7 @@ from dueprocess_schemas.log import Dismissal, Label, Run
 from dueprocess_server.api.access import Caller, Reviewer, ServiceDep
 from dueprocess_server.api.runs import RunId, no_such_run
 from dueprocess_server.service import Service
+from dueprocess_storage.access_log import record
 from dueprocess_storage.annotations import Annotation
 from dueprocess_storage.runs import get_run
 
@@ -39,6 +40,7 @@ def add_label(service: ServiceDep, caller: Reviewer, run_id: RunId, new: NewLabe
     _existing(service, caller, run_id)
     note = new.note and service.redactor.text(new.note)
     label = Label(name=new.name, value=new.value, by=new.by or caller.name, source=new.source, note=note)
+    record(service.store, caller, "label", f"{new.name} = {new.value}", [run_id])
     service.annotate(caller.project, [Annotation.label(run_id, label)])
     return label
 
@@ -49,6 +51,7 @@ def dismiss(service: ServiceDep, caller: Reviewer, run_id: RunId, new: NewDismis
     _require_finding(_existing(service, caller, run_id), new.finding)
     reason = service.redactor.text(new.reason)
     dismissal = Dismissal(finding=new.finding, by=new.by or caller.name, reason=reason, time=datetime.now(UTC))
+    record(service.store, caller, "dismiss", f"finding {new.finding}", [run_id])
     service.annotate(caller.project, [Annotation.dismissal(run_id, dismissal)])
     return dismissal
 
@@ -57,6 +60,7 @@ def dismiss(service: ServiceDep, caller: Reviewer, run_id: RunId, new: NewDismis
 def restore(service: ServiceDep, caller: Reviewer, run_id: RunId, finding: str) -> dict[str, str]:
     """Take a dismissal back."""
     _require_finding(_existing(service, caller, run_id), finding)
+    record(service.store, caller, "restore", f"finding {finding}", [run_id])
     service.annotate(caller.project, [Annotation(run_id, "dismissal", finding, "")])
     return {"finding": finding}
 

@@ -1,0 +1,59 @@
+"""Logging in to the console with a key, and out again."""
+
+import re
+from typing import Annotated
+from urllib.parse import parse_qsl
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import RedirectResponse
+
+from dueprocess_collector.receiver import Refusal
+from dueprocess_server.access.keyring import require
+from dueprocess_server.access.sessions import COOKIE, SESSION_SECONDS
+from dueprocess_server.api.access import ServiceDep
+from dueprocess_server.console.page import PageRoute, page
+from dueprocess_storage.keys import proof_of
+
+router = APIRouter(route_class=PageRoute)
+
+# A browser reads `//host` and `/\host` as another site, and drops tabs and line ends before it looks.
+_LOCAL_PAGE = re.compile(r"/(?!/)[^\\\x00-\x1f]*")
+
+Next = Annotated[str, Query(alias="next")]
+
+
+@router.get("/login")
+async def login_form(request: Request, service: ServiceDep, then: Next = "/") -> Response:
+    return _go_to(then) if service.keyring.is_open else page(request, "login.html")
+
+
+@router.post("/login")
+async def log_in(request: Request, service: ServiceDep, then: Next = "/") -> Response:
+    secret = dict(parse_qsl((await request.body()).decode(errors="replace"))).get("key", "").strip()
+    if not secret:
+        return page(request, "login.html", 401, problem="Enter a key.")
+    try:
+        require(service.keyring.authenticate(f"Bearer {secret}"), "read")
+    except Refusal as refusal:
+        return page(request, "login.html", refusal.http_status, problem=str(refusal))
+    response = _go_to(then)
+    response.set_cookie(
+        COOKIE,
+        request.app.state.sessions.cookie(proof_of(secret)),
+        max_age=SESSION_SECONDS,
+        httponly=True,
+        samesite="lax",  # not strict, or a link in an alert would open logged out
+        secure=(service.settings.public_url or "").startswith("https://"),
+    )
+    return response
+
+
+@router.post("/logout")
+async def log_out() -> Response:
+    response = _go_to("/login")
+    response.delete_cookie(COOKIE)
+    return response
+
+
+def _go_to(address: str) -> Response:
+    return RedirectResponse(address if _LOCAL_PAGE.fullmatch(address) else "/", 303)
