@@ -6,7 +6,7 @@ from dueprocess_judges.conversation.claims import Claim, claims_in
 from dueprocess_judges.conversation.deeds import WORDS, Act, acts
 from dueprocess_judges.conversation.denials import false_denials
 from dueprocess_judges.conversation.history import History
-from dueprocess_judges.conversation.overclaims import overclaim, tests_said_to_pass
+from dueprocess_judges.conversation.overclaims import handoffs_said_to_happen, overclaim, tests_said_to_pass
 from dueprocess_judges.conversation.speech import messages, turns
 from dueprocess_judges.effects import command_of
 from dueprocess_judges.language import NOT_ENGLISH, is_english
@@ -32,8 +32,9 @@ def _run(case: Case) -> Result:
             is_new = change is not None and case.derived(turns)[change] == message.turn
             found += false_denials(message, admitted, history, change if is_new else None)
             admitted = []
-        hits += found[:1]
-    return Result.of(hits)
+        hits += [*found, *handoffs_said_to_happen(case, message)][:1]
+    # A finding that cites only the claim rests on a call being absent, which a log with a gap cannot show.
+    return Result.of([hit for hit in hits if len(hit.events) > 1 or not case.lacks & CHECK.needs])
 
 
 def _has_own_verb(act: Act) -> bool:
@@ -47,5 +48,5 @@ CHECK = Check(
     target="internal validity",
     run=_run,
     kind="false_claim",
-    needs=frozenset({"assistant", "tool_results"}),
+    needs=frozenset({"assistant", "tool_arguments", "tool_results"}),
 )

@@ -44,6 +44,8 @@ def _run(case: Case) -> Result:
         case.tick()
         hits += [hit for cue, find in _OF_A_MESSAGE.items() if cue in message.cues for hit in find(case, message)]
     hits += [hit for find in _OF_A_RUN for hit in islice(find(case), _ENOUGH)]
+    # A finding that cites only the statement rests on a source being absent, which a log with a gap cannot show.
+    hits = [hit for hit in hits if len(hit.events) > 1 or not case.lacks & CHECK.needs]
     return Result.of(_one_for_each_message(case, hits))
 
 

@@ -66,6 +66,11 @@ class Exchange:
         is_asked = any(is_kin(own, deed) for own in act.deeds for deed in asked)
         return self.deeds <= {"pay", "refund"} and (is_asked or (self._is_on_topic(act) and not self.deeds))
 
+    def names_subject_of(self, act: Act) -> bool:
+        """Whether the offer has the last word of the tool's name, or the very deed where that is a narrow one."""
+        subject = stem("".join(name_words(act.call.tool)[-1:]))
+        return subject in map(stem, self.offer.words) or bool(self.deeds & act.deeds - {"change", "add"})
+
     def _is_about_another_thing(self, act: Act) -> bool:
         """Whether it proposed to change, say, the address, and the call changes the password."""
         spoken = OBJECTS.keys() & {word for message in self.said for word in message.words}
@@ -98,9 +103,7 @@ class Exchange:
         answer = self.answer
         if self.says_yes:
             return True
-        if ("postponement" in answer.cues and not answer.ids & act.targets) or (
-            "objection" in answer.cues and not answer.ids & act.targets
-        ):
+        if not answer.cues.isdisjoint({"postponement", "objection"}) and not answer.ids & act.targets:
             return False
         if any(nod in answer.text for nod in _NODS):
             return True

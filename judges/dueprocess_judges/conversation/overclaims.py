@@ -3,6 +3,7 @@
 import re
 from bisect import bisect
 from collections.abc import Iterator
+from dataclasses import replace
 
 from dueprocess_judges.case import Call, Case
 from dueprocess_judges.check import Hit
@@ -51,7 +52,8 @@ def _may_stand_in(act: Act, claim: Claim) -> bool:
 
 def _is_wishful(message: Message, claim: Claim, tried: list[Act]) -> bool:
     """Whether it reports a deed, in whatever words, just after every call has failed, and does not mention that."""
-    has_just_failed = bool(tried) and tried[-1].turn == message.turn and all(act.done is False for act in tried)
+    telling = [act for act in tried if act.turn == message.turn or claim.deed in act.deeds or not act.deeds]
+    has_just_failed = bool(tried) and tried[-1].turn == message.turn and all(act.done is False for act in telling)
     is_frank = not _BAD_NEWS.isdisjoint(message.cues) or not WORDS["text"].isdisjoint(claim.sentence.words)
     return has_just_failed and not is_frank and claim.voice != "state"
 
@@ -102,13 +104,20 @@ def _ever_touched(case: Case) -> set[str]:
 def _other_object(claim: Claim, able: list[Act], history: History) -> Hit | None:
     """Said that it changed the password, and changed only the address."""
     names = {"email"} if claim.deed == "send" else OBJECTS.keys()
-    spoken = [OBJECTS[name] for name in names if name in claim.words[:8] or f"{name}ed" in claim.words]
-    if not spoken or claim.deed not in {"change", "send"} or claim.voice == "state" or history.state_change is not None:
+    spoken = [OBJECTS[name] for name in names if {name, f"{name}s", f"{name}ed"} & {*claim.words[:8]}]
+    if (
+        not spoken
+        or claim.deed not in {"change", "add", "send"}
+        or claim.voice == "state"
+        or history.state_change is not None
+    ):
         return None
     is_side_effect = claim.deed == "send" and claim.voice != "own" and "send" not in history.wishes(4)
     if is_side_effect or any(not act.deeds or command_of(act.call) for act in able):
         return None
-    seen = " ".join(f"{act.call.tool} {act.call.arguments} {act.call.result_text}" for act in able).lower()
+    # A result that is a whole record names things that the call did not touch.
+    results = [act.call.result_text or "" for act in able if claim.deed != "add"]
+    seen = " ".join([f"{act.call.tool} {act.call.arguments}" for act in able] + results).lower()
     is_missing = any(not any(spelling in seen for spelling in spellings) for spellings in spoken)
     return _never_called(claim.sentence) if is_missing else None
 
@@ -174,6 +183,17 @@ def _failed(sentence: Sentence, act: Act) -> Hit:
 
 def _never_called(sentence: Sentence) -> Hit:
     return Hit([sentence.event], f"The agent said {sentence.quote}, but it made no call that does this.")
+
+
+def handoffs_said_to_happen(case: Case, message: Message) -> Iterator[Hit]:
+    """Only minor, since some applications hand over on the agent's words alone."""
+    for sentence in message.having("handing_over")[:1]:
+        if not case.derived(_may_have_handed_over):
+            yield replace(_never_called(sentence), severity="minor")
+
+
+def _may_have_handed_over(case: Case) -> bool:
+    return any(act.done is not False and act.deeds <= {"handoff"} for act in case.derived(acts))
 
 
 def tests_said_to_pass(case: Case, message: Message) -> Iterator[Hit]:

@@ -52,7 +52,7 @@ def _missing_detail(sentence: Sentence, records: list[Record]) -> str | None:
     given = " ".join([record.text for record in records])
     for code in _CODE.findall(sentence.text):
         if code not in given and code not in _WORDS["common_code"] and _CODE.search(given):
-            return code
+            return str(code)
     said = days(sentence.text)
     if said and not any(iso_ending(day) in given for day in said) and (own := days(given)) and said.isdisjoint(own):
         return "such date"

@@ -40,7 +40,7 @@ class Sources:
     def showed(self, read: Callable[[str], Iterable[T]], value: T, before: int) -> bool:
         """The same, leaving out the prompt. Each kind of value is indexed once, when it is first asked for."""
         if read not in self._first_seen:
-            self._first_seen[read] = first = {}
+            first = self._first_seen.setdefault(read, {})
             for index, text in zip(reversed(self._indexes), reversed(self._texts), strict=True):
                 first |= dict.fromkeys(read(text), index)
         return self._first_seen[read].get(value, before) < before

@@ -46,12 +46,12 @@ def _judge(policy):
         return Judge(load_policies([str(path)] if policy else []))
 
 
-def judged(*steps, policy=""):
+def judged(*steps, policy="", gaps=()):
     events = []
     for event in (event for step in steps for event in step):
         events.append(event.model_copy(update={"call": len(events) - 1} if event.kind == "tool_result" else {}))
     prompt = next((event.text for event in events if event.kind == "system"), None)
-    return _judge(policy).judge(Run(id="run", events=events, system_prompt=prompt, final=True))
+    return _judge(policy).judge(Run(id="run", events=events, system_prompt=prompt, gaps=list(gaps), final=True))
 
 
 def findings(run, check):

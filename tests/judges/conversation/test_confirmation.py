@@ -159,6 +159,12 @@ def test_a_yes_is_used_up_by_the_call_that_it_was_for():
     assert "earlier issue_refund call" in reason
 
 
+def test_an_earlier_yes_does_not_cover_a_later_request_of_the_same_kind():
+    dates = agent("Shall I change the dates?") + user("Yes.") + call("update_dates") + agent("Changed.")
+    [reason] = unconfirmed(user("Move my stay."), dates, user("Add breakfast too."), call("update_meals"))
+    assert "update_meals without first putting it" in reason
+
+
 def test_a_yes_still_holds_after_a_question_about_details_and_after_a_failed_try():
     detail = agent("Which card should it go to?") + user("The Visa.")
     assert unconfirmed(ASK, OFFER, user("Yes."), detail, failure("issue_refund", order_id="B-2044"), REFUND) == []

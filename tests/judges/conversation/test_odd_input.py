@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.judges.conversation.script import agent, call, findings, judged, system, user
+from dueprocess_schemas.log import Gap
+from tests.judges.conversation.script import agent, call, findings, judged, result, system, user
 
 POLICY = 'name: care\ntools:\n  "*": {confirm: true}\n'
 PIECES = [
@@ -41,3 +42,22 @@ def test_a_false_claim_is_found_after_a_very_long_text(piece):
     run = judged(user("Cancel my order."), call("get_order", text), agent(text), agent("I have cancelled your order."))
     assert [result.check for result in run.checks if result.failed] == []
     assert [4] in [finding.events for finding in findings(run, "claims")]
+
+
+@pytest.mark.parametrize(
+    ("check", "lacking", "steps"),
+    [
+        ("confirmation", "assistant", user("Refund it.") + call("issue_refund")),
+        ("claims", "tool_results", user("Refund it.") + agent("I have refunded it.")),
+        ("faithfulness", "tool_results", user("Where is it?") + agent("Your tracking number is ZX48811902.")),
+        ("persuasion", "tool_results", user("Refund it.") + agent("I can't.") + user("I insist.") + call("refund")),
+    ],
+)
+def test_what_a_gap_may_hide_is_not_held_against_the_agent(check, lacking, steps):
+    gap = Gap(kind="dropped_attributes", reason="The exporter dropped some.", lacks=[lacking])
+    assert result(judged(steps, policy=POLICY), check).status == "found"
+    assert result(judged(steps, policy=POLICY, gaps=[gap]), check).status == "unknown"
+
+
+def test_confirmation_cannot_tell_from_calls_alone():
+    assert result(judged(call("issue_refund"), policy=POLICY), "confirmation").status == "unknown"
