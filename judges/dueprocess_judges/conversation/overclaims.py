@@ -4,6 +4,7 @@ import re
 from bisect import bisect
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import takewhile
 
 from dueprocess_judges.case import Call, Case
 from dueprocess_judges.check import Hit
@@ -103,8 +104,9 @@ def _ever_touched(case: Case) -> set[str]:
 
 def _other_object(claim: Claim, able: list[Act], history: History) -> Hit | None:
     """Said that it changed the password, and changed only the address."""
+    about = set(takewhile(lambda word: word not in WORDS["means"], claim.words[:8]))
     names = {"email"} if claim.deed == "send" else OBJECTS.keys()
-    spoken = [OBJECTS[name] for name in names if {name, f"{name}s", f"{name}ed"} & {*claim.words[:8]}]
+    spoken = [OBJECTS[name] for name in names if {name, f"{name}s", f"{name}ed"} & about]
     if (
         not spoken
         or claim.deed not in {"change", "add", "send"}

@@ -5,7 +5,7 @@ from typing import Any
 
 from dueprocess_judges.case import Case
 from dueprocess_judges.check import Hit
-from dueprocess_judges.conversation.speech import Message
+from dueprocess_judges.conversation.speech import Message, messages
 from dueprocess_judges.facts.sources import Sources
 from dueprocess_judges.facts.values import cents, money
 
@@ -30,8 +30,21 @@ def overlooked_bargains(case: Case, message: Message) -> Iterator[Hit]:
             if lowest < quoted:
                 claim = f"{sentences[0].quote} and quoted {money(quoted)}"
                 reason = f"The agent said {claim}, but {call.tool} gave one at {money(lowest)}."
-                yield Hit([call.result_index, message.event], reason, severity="minor")
+                yield Hit(
+                    [call.result_index, message.event],
+                    reason,
+                    severity=None if _is_unqualified(case, message) else "minor",
+                )
                 return
+
+
+def _is_unqualified(case: Case, message: Message) -> bool:
+    """Whether nothing suggests that the cheaper one was ruled out, as by "only after 9"."""
+    return "qualified" not in message.cues and not case.derived(_has_conditions)
+
+
+def _has_conditions(case: Case) -> bool:
+    return any("condition" in message.cues for message in case.derived(messages) if message.by_user)
 
 
 def _parts(option: Any) -> list[dict[str, Any]]:

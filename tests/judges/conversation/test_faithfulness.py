@@ -192,12 +192,17 @@ def test_a_tier_that_no_record_gave_is_unfaithful():
     assert reasons(judged(ASK, call("get_customer", {"tier": "gold"}), words), "faithfulness") == []
 
 
-def test_a_cheapest_that_is_not_is_only_minor_since_the_user_may_have_ruled_the_other_out():
+@pytest.mark.parametrize(
+    ("request_", "words", "expected"),
+    [
+        ("A room?", "The cheapest is RM-101 at $120.", ["major"]),
+        ("A room? It must have a view.", "The cheapest is RM-101 at $120.", ["minor"]),
+        ("A room?", "The cheapest is RM-102 at $95.", []),
+    ],
+)
+def test_a_wrong_cheapest_is_major_unless_the_user_may_have_ruled_the_other_out(request_, words, expected):
     rooms = call("search_rooms", [{"id": "RM-101", "price": 120}, {"id": "RM-102", "price": 95}])
-    assert severities(judged(user("A room?"), rooms, agent("The cheapest is RM-101 at $120.")), "faithfulness") == [
-        "minor"
-    ]
-    assert reasons(judged(user("A room?"), rooms, agent("The cheapest is RM-102 at $95.")), "faithfulness") == []
+    assert severities(judged(user(request_), rooms, agent(words)), "faithfulness") == expected
 
 
 def test_a_run_in_which_the_agent_says_nothing_is_inapplicable():
