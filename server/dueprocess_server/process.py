@@ -1,5 +1,6 @@
 """What a long-running command does to its process: logging, and stopping on a signal."""
 
+import gc
 import logging
 import signal
 import threading
@@ -14,6 +15,12 @@ def start_logging() -> None:
     # These log every retry, and our own warning names the cause once.
     for library in ("kafka", "clickhouse_connect", "urllib3.connectionpool"):
         logging.getLogger(library).setLevel(logging.CRITICAL)
+
+
+def tune_garbage_collection() -> None:
+    """A batch makes many short-lived objects and few cycles, and what the start-up made lives for ever."""
+    gc.freeze()
+    gc.set_threshold(50_000, 10, 10)
 
 
 def stop_on_signal() -> threading.Event:

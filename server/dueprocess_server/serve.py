@@ -1,6 +1,7 @@
 """One process of the service, from its first listening port to its last committed offset."""
 
 import logging
+import os
 import socket
 import threading
 import time
@@ -18,7 +19,10 @@ from dueprocess_collector.receiver_http import http_router
 from dueprocess_schemas.errors import InputError, Unavailable
 from dueprocess_server.agent_names import AgentNames
 from dueprocess_server.app import create_app
+from dueprocess_server.process import tune_garbage_collection
 from dueprocess_server.roles import WORKERS
+from dueprocess_server.roles.judge_process import JudgeProcess
+from dueprocess_server.roles.keeper import Keeper
 from dueprocess_server.roles.key_reader import KeyReader
 from dueprocess_server.roles.loop import work
 from dueprocess_server.roles.monitor import Monitor
@@ -48,6 +52,7 @@ def serving(settings: Settings) -> Iterator[str]:
         if "receiver" in settings.role:
             stack.enter_context(_receivers(service, app))
         stack.enter_context(_http(app, listener))
+        tune_garbage_collection()
         yield url
 
 
@@ -89,11 +94,14 @@ def _refuse_exposure(service: Service, listener: socket.socket) -> None:
 @contextmanager
 def _workers(service: Service) -> Iterator[None]:
     workers = {role: make for role, make in WORKERS.items() if role in service.settings.role}
+    if {"writer", "judge"} <= workers.keys() and (os.cpu_count() or 1) > 1:
+        workers["judge"] = JudgeProcess
     if _has_callers(service.settings) and not service.store.local:  # no other process can write to an embedded one
         workers["keys"] = KeyReader
+    keeper = [("keeper", Keeper)] if "api" in service.settings.role else []
     threads = [
         threading.Thread(target=work, args=(service, name, make), name=name, daemon=True)
-        for name, make in [*workers.items(), ("monitor", Monitor)]
+        for name, make in [*workers.items(), *keeper, ("monitor", Monitor)]
     ]
     for thread in threads:
         thread.start()

@@ -16,6 +16,9 @@ from dueprocess_server.meter import Meter
 from dueprocess_server.settings import Settings
 from dueprocess_storage.annotations import Annotation, write_annotations
 from dueprocess_storage.announcements import Announcement, Cause, announce
+from dueprocess_storage.erasures import request_erasure
+from dueprocess_storage.marks import Erased
+from dueprocess_storage.retention import set_retention
 from dueprocess_storage.secrets import shared_secret
 from dueprocess_storage.store import Store
 from dueprocess_storage.stream import TOPICS, Group, Message, Stream, TooLarge, Topic
@@ -23,6 +26,11 @@ from dueprocess_storage.stream import TOPICS, Group, Message, Stream, TooLarge, 
 TOPIC_OF: dict[Signal, Topic] = {"traces": "otlp_spans", "logs": "otlp_logs"}
 # What fits a topic that has Kafka's default limit, even if it does not compress.
 _SMALL_TOPIC_BYTES = 900_000
+
+
+def redaction_key(settings: Settings, store: Store) -> bytes:
+    given = settings.redaction_key
+    return (given.get_secret_value() if given else shared_secret(store, "redaction")).encode()
 
 
 class Backlog(NamedTuple):
@@ -39,18 +47,26 @@ class Service:
     policies: WatchedPolicies
     redactor: Redactor
     keyring: Keyring
-    meter: Meter = field(default_factory=Meter)
+    erased: Erased
+    meter: Meter
     stopping: threading.Event = field(default_factory=threading.Event)
+    erasure_requested: threading.Event = field(default_factory=threading.Event)
 
     @classmethod
     @contextmanager
     def open(cls, settings: Settings) -> Iterator["Service"]:
         policies = WatchedPolicies(settings.policy)
         with open_store(settings) as store, open_stream(settings) as stream:
-            given = settings.redaction_key
-            key = given.get_secret_value() if given else shared_secret(store, "redaction")
-            redactor = Redactor(key.encode(), also=settings.redact, patterns=settings.redact_pattern)
-            yield cls(settings, store, stream, policies, redactor, Keyring(store, settings))
+            set_retention(store, bodies=settings.keep_bodies_days, verdicts=settings.keep_verdicts_days)
+            yield cls.around(settings, store, stream, policies, Meter())
+
+    @classmethod
+    def around(
+        cls, settings: Settings, store: Store, stream: Stream, policies: WatchedPolicies, meter: Meter
+    ) -> "Service":
+        """A service on a store and a stream that are already open."""
+        redactor = Redactor(redaction_key(settings, store), also=settings.redact, patterns=settings.redact_pattern)
+        return cls(settings, store, stream, policies, redactor, Keyring(store, settings), Erased(store), meter)
 
     def publish(self, signal: Signal, project: str, pieces: list[bytes]) -> None:
         """Put OTLP on the stream, and block until it is durable."""
@@ -67,8 +83,16 @@ class Service:
 
     def annotate(self, project: str, annotations: Sequence[Annotation], cause: Cause = "review") -> None:
         """Store annotations, and have their runs judged again."""
-        witnesses = write_annotations(self.store, project, annotations)
+        marks = self.erased.of(project)
+        kept = [each for each in annotations if not marks.has("run", each.run_id)]
+        witnesses = write_annotations(self.store, project, kept)
         announce(self.stream, ((project, Announcement(run, cause, seen)) for run, seen in witnesses.items()))
+
+    def purge(self, project: str) -> str:
+        """Have a keeper delete all that is marked as erased, and return the id of that erasure."""
+        erasure = request_erasure(self.store, project)
+        self.erasure_requested.set()
+        return erasure
 
     def lags(self) -> dict[Group, int]:
         """The records that each role has yet to process. All 0 only when all that was acknowledged is judged."""

@@ -16,6 +16,8 @@ class Announcement(msgspec.Struct, frozen=True, omit_defaults=True):
     cause: Cause
     witness: str = ""
     """Names a row of the announced write. A replica may lag, so the judge waits until it has read that row."""
+    finished: bool = False
+    """The write finishes the run, so the judge need not wait for more."""
 
 
 def span_witness(seen: Observation) -> str:

@@ -20,6 +20,9 @@ _LINK_COLUMNS = ("project", "trace_id", "run_id", "received_at")
 RunKey = tuple[str, str]
 """A project and a run id."""
 
+DAY = 86_400_000
+"""In milliseconds. What is received on one UTC day is one partition, and expires together."""
+
 
 def write_bodies(store: Store, bodies: Iterable[tuple[str, str, Part, int]]) -> None:
     """Store parts, each given with its project, run id and time of receipt."""
@@ -32,21 +35,26 @@ class SpanWriter:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        # For each run, the digests of its stored bodies and the ids of its linked traces.
-        self._stored: TTLCache[RunKey, set[int | str]] = TTLCache(500_000, 600, getsizeof=lambda s: len(s) + 10)
+        # For each run, the digests of its stored bodies and the ids of its linked traces. It is by day, so that no
+        # span refers to a body that will expire before it does.
+        self._stored: TTLCache[tuple[RunKey, int], set[int | str]] = TTLCache(500_000, 600, getsizeof=_weight)
 
     def write(self, observations: Sequence[tuple[str, Observation]]) -> list[tuple[str, Announcement]]:
         """Store observations, each given with its project, and return what must now be announced."""
         spans, bodies, links = [], [], []
-        stored: dict[RunKey, set[int | str]] = {}
+        stored: dict[tuple[RunKey, int], set[int | str]] = {}
         latest: dict[RunKey, Observation] = {}
+        finished: set[RunKey] = set()
         for project, seen in observations:
             run_id = seen.conversation or seen.trace_id
             key = (project, run_id)
-            known = stored.get(key)
+            day = (key, seen.received // DAY)
+            known = stored.get(day)
             if known is None:
-                known = stored[key] = set(self._stored.get(key, ()))
+                known = stored[day] = set(self._stored.get(day, ()))
             latest[key] = seen
+            if seen.facts.finished:
+                finished.add(key)
             inputs = [part.digest for part in seen.inputs]
             outputs = [part.digest for part in seen.outputs]
             size = 0
@@ -69,7 +77,10 @@ class SpanWriter:
         _insert(self._store, "trace_links", _LINK_COLUMNS, links)
         self._stored.update((key, known) for key, known in stored.items() if len(known) < 100_000)
         return [
-            *((project, Announcement(run, "spans", span_witness(seen))) for (project, run), seen in latest.items()),
+            *(
+                (key[0], Announcement(key[1], "spans", span_witness(seen), key in finished))
+                for key, seen in latest.items()
+            ),
             *((project, Announcement(trace, "spans", link_witness(trace, run))) for project, trace, run, _ in links),
         ]
 
@@ -78,6 +89,10 @@ def count_spans(store: Store, project: str) -> int:
     """The project's spans, each counted once. Log records are not spans."""
     sql = "SELECT count() AS spans FROM spans FINAL WHERE project = {project:String} AND record = 0"
     return int(store.query(sql, {"project": project})[0]["spans"])
+
+
+def _weight(known: set[int | str]) -> int:
+    return len(known) + 10
 
 
 def _insert(store: Store, table: str, names: Sequence[str], rows: Sequence[tuple[Any, ...]]) -> None:

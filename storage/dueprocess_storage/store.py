@@ -101,12 +101,15 @@ class Store:
             result = client.query(sql, parameters=dict(params or {}), tz_mode="aware")
             return list(result.named_results())
 
+    def query_arrow(self, sql: str, params: Params | None = None) -> pa.Table:
+        with self._client() as client:
+            return client.query_arrow(sql, parameters=dict(params or {}), use_strings=True)
+
     def rows_in(self, sql: str, ids: Iterable[str], params: Params | None = None) -> list[tuple[Any, ...]]:
         """Rows as tuples, for a query with `{ids:Array(String)}`. Many ids make several queries."""
         rows: list[tuple[Any, ...]] = []
         for chunk in _chunks(ids):
-            with self._client() as client:
-                table = client.query_arrow(sql, parameters={**(params or {}), "ids": chunk}, use_strings=True)
+            table = self.query_arrow(sql, {**(params or {}), "ids": chunk})
             rows.extend(zip(*(column.to_pylist() for column in table.columns), strict=True))
         return rows
 
@@ -129,12 +132,15 @@ class Store:
         """Insert through Arrow. A time is a datetime, or an integer in the column's own unit."""
         if not any(columns.values()):
             return
+        if table not in self._schemas:
+            self._schemas[table] = self.query_arrow(f"SELECT * FROM {table} LIMIT 0").schema
+        types = self._schemas[table]
+        arrays = {name: pa.array(values, types.field(name).type) for name, values in columns.items()}
+        self.insert_arrow(table, pa.table(arrays))
+
+    def insert_arrow(self, table: str, data: pa.Table) -> None:
         with self._client() as client:
-            if table not in self._schemas:
-                self._schemas[table] = client.query_arrow(f"SELECT * FROM {table} LIMIT 0", use_strings=True).schema
-            types = self._schemas[table]
-            arrays = {name: pa.array(values, types.field(name).type) for name, values in columns.items()}
-            client.insert_arrow(table, pa.table(arrays))
+            client.insert_arrow(table, data)
 
     def insert_rows(self, table: str, rows: Sequence[Row]) -> None:
         """Insert rows that all have the same keys."""

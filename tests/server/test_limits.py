@@ -7,6 +7,7 @@ import time
 import psutil
 from google.rpc.status_pb2 import Status
 
+from benchmarks.speed.ingest import peak_bytes
 from tests.support.service import Running
 from tests.support.spans import finish, refund, request, tool
 
@@ -68,4 +69,4 @@ def test_a_run_of_ten_thousand_spans_fits_in_memory_and_others_are_still_judged(
         assert service.settle() == {"spans": 10_004, "runs": 2, "open_runs": 0, "backlog": 0}
         assert {run["id"]: run["verdict"] for run in service.runs()} == {"long": "clean", "short": "violation"}
         assert len(service.http.get("/api/v1/runs").content) < 50_000
-        assert psutil.Process(service.process.pid).memory_info().rss < 1.5 * 2**30
+        assert peak_bytes(service.process) < 2 * 2**30

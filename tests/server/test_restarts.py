@@ -9,6 +9,7 @@ import uuid
 from contextlib import closing, suppress
 
 import httpx
+import psutil
 from kafka import KafkaAdminClient
 
 from dueprocess_storage.sqlite_stream import SqliteStream
@@ -137,3 +138,19 @@ def test_a_topic_with_kafkas_default_size_limit_takes_large_requests_and_large_s
         assert (len(service.run("wide")["events"]), service.run("wide")["gaps"]) == (600, [])
         assert [gap["kind"] for gap in service.run("huge")["gaps"]] == ["clipped"]
         assert service.run("neighbour")["gaps"] == []
+
+
+def test_the_judges_process_is_replaced_when_it_dies_and_does_not_outlive_the_service(tmp_path, refunds_policy):
+    with Running(tmp_path, "--policy", refunds_policy) as service:
+        parent = psutil.Process(service.process.pid)
+        (judge,) = until(parent.children, "the judge's process")
+        judge.suspend()
+        service.send(request(*refund(False, run="r"), finish(run="r")))
+        until(lambda: service.get("/api/v1/status")["spans"] == 3, "the spans to be stored")
+        judge.kill()
+        service.settle()
+        assert service.run("r")["corrupt_success"]
+
+        (judge,) = parent.children()
+        service.kill()
+        until(lambda: not judge.is_running() or judge.status() == psutil.STATUS_ZOMBIE, "the judge's process to end")

@@ -59,7 +59,7 @@ class JudgeWorker:
                 due[project].append(run_id)
         for project, run_ids in due.items():
             self._judge(project, run_ids[:_BATCH_RUNS])
-        self._consumer.commit(pending.record for pending in self._pending.values())
+        self._consumer.commit([pending.record for pending in self._pending.values()])
 
     def close(self) -> None:
         self._consumer.close()
@@ -76,6 +76,8 @@ class JudgeWorker:
             if key not in self._pending:
                 self._pending[key] = _Pending(record, Request(announcement.cause), self._rests_until.get(key, 0))
             self._pending[key].request.add(announcement)
+            if announcement.finished:
+                self._pending[key].due = 0
         keep_garbage(self._service, garbage)
 
     def _judge(self, project: str, run_ids: list[str]) -> None:
