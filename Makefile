@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint install constraints benchmark
+.PHONY: demo test lint install benchmark faults constraints
 
 demo: .venv/server.stamp
 	$(BIN)/dueprocess demo
@@ -16,6 +16,14 @@ lint: .venv/dev.stamp
 	$(BIN)/lint-imports
 
 install: .venv/server.stamp
+
+RUNS ?= ../shared/data/tau-bench/gpt-4o-airline.json.gz
+
+benchmark: .venv/dev.stamp
+	$(BIN)/python -m benchmarks.speed $(RUNS) $(ARGS)
+
+faults: .venv/dev.stamp
+	$(BIN)/python -m benchmarks.faults $(ARGS)
 
 # Pins the newest versions that fit together.
 constraints: .venv/pip.stamp
