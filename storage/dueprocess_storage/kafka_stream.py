@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -196,6 +196,20 @@ class _Consumer:
                     size += sum(max(record.serialized_value_size, 0) for record in batch)
         return records
 
+    def stay(self) -> Callable[[Record], bool]:
+        with _unavailable_on_failure():
+            self._kafka.pause(*self._kafka.assignment())
+            try:
+                # A partition that is assigned during this poll is not paused yet.
+                for partition, batch in self._kafka.poll(0, max_records=1).items():
+                    self._kafka.seek(partition, batch[0].offset)
+            finally:
+                self._kafka.resume(*self._kafka.paused())
+        owned = self._kafka.assignment()
+        self._polled = {partition: end for partition, end in self._polled.items() if partition in owned}
+        places = {(self._topics[partition.topic], partition.partition) for partition in owned}
+        return lambda record: (record.topic, record.partition) in places
+
     def commit(self, holding: Iterable[Record] = ()) -> None:
         held: dict[tuple[str, int], int] = {}
         for record in holding:
@@ -203,16 +217,18 @@ class _Consumer:
             held[place] = min(record.offset, held.get(place, record.offset))
         owned = self._kafka.assignment()
         self._polled = {partition: end for partition, end in self._polled.items() if partition in owned}
-        offsets = {p: min(end, held.get((self._topics[p.topic], p.partition), end)) for p, end in self._polled.items()}
-        if not offsets:
+        if not self._polled:
             return
         try:
+            # A partition that went to another consumer and came back is further on, and must not be set back.
+            ends = {p: max(end, self._kafka.position(p, _TIMEOUT_MS) or 0) for p, end in self._polled.items()}
+            offsets = {p: min(end, held.get((self._topics[p.topic], p.partition), end)) for p, end in ends.items()}
             self._kafka.commit({p: kafka.OffsetAndMetadata(at, "", -1) for p, at in offsets.items()}, _TIMEOUT_MS)
         except errors.KafkaError as error:
             # The next commit covers these too; after a rebalance, their new owner does the work again.
             log.info("offsets were not committed: %s", error)
             return
-        self._polled = {partition: end for partition, end in self._polled.items() if offsets[partition] < end}
+        self._polled = {partition: end for partition, end in ends.items() if offsets[partition] < end}
 
     def close(self) -> None:
         self._kafka.close(autocommit=False, timeout_ms=3000)

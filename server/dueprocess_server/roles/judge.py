@@ -117,6 +117,8 @@ class JudgeWorker:
             return
         service = self._service
         timeout = service.settings.idle_timeout
+        # Set first, so that a sweep that keeps failing does not keep runs from being judged.
+        self._next_sweep = time.monotonic() + min(max(timeout / 4, 0.5), 10)
         now = time.time_ns() // 1_000_000
         self._idle_before = min(service.stream.oldest("writer") or now, now) - int(timeout * 1000)
         idle = defaultdict(list)
@@ -126,4 +128,3 @@ class JudgeWorker:
         for project, run_ids in idle.items():
             service.announce(project, run_ids, "idle")
             self._swept.update({(project, run_id): True for run_id in run_ids})
-        self._next_sweep = time.monotonic() + min(max(timeout / 4, 0.5), 10)
