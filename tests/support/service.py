@@ -31,19 +31,19 @@ def dueprocess(*args, status=0, command=COMMAND, **options):
 class Running:
     """`dueprocess up` with its data in `folder`. It can be stopped or killed, and started again."""
 
-    def __init__(self, folder, *args, env=None, command=COMMAND):
+    def __init__(self, folder, *args, env=None, command=COMMAND, verb="up"):
         self.port, self.grpc_port = free_port(), free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.data = Path(folder) / "data"
         self.log = Path(folder) / f"service-{self.port}.log"
         self.args = ["--data", self.data, "--port", self.port, "--grpc-port", self.grpc_port, *args]
         self.http = httpx.Client(base_url=self.url, timeout=120)
-        self._command, self._env = command, environment(**(env or {}))
+        self._command, self._env = [*command, verb], environment(**(env or {}))
 
     def start(self, wait=True):
         self.log.parent.mkdir(parents=True, exist_ok=True)
         with self.log.open("ab") as log:
-            command = [*self._command, "up", *map(str, self.args)]
+            command = [*self._command, *map(str, self.args)]
             self.process = subprocess.Popen(command, stdout=log, stderr=log, env=self._env, cwd=self.log.parent)
         return self.wait_until_ready() if wait else self
 

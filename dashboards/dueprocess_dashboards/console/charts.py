@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from itertools import groupby
 from math import ceil, floor
 from typing import Any, NamedTuple
@@ -19,7 +19,7 @@ _STEPS = [
     *(_DAY * n for n in (1, 2, 7, 14, 30, 91, 365, 3650)),
 ]
 _SHARE_STEPS = (0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.25)
-_RUNS_PER_POINT, _FEWEST_POINTS, _MOST_POINTS = 40, 8, 48
+_RUNS_PER_POINT, _FEWEST_POINTS, _MOST_POINTS = 40, 12, 48
 _MOST_TICKS = 4
 _LABEL_HEIGHT, _LABEL_WIDTH = 5.5, 22
 
@@ -44,9 +44,10 @@ class TimeAxis:
     @classmethod
     def over(cls, start: datetime, end: datetime, runs: int) -> "TimeAxis":
         """Few runs get wide buckets, since a rate of three runs is noise."""
+        end = max(end, start + timedelta(minutes=1))
         points = min(max(runs // _RUNS_PER_POINT, _FEWEST_POINTS), _MOST_POINTS)
         bucket = _step((end - start).total_seconds() / points)
-        first, last = (int(time.timestamp() // bucket) for time in (start, max(start, end)))
+        first, last = (int(time.timestamp() // bucket) for time in (start, end))
         return cls(first * bucket, (last + 1) * bucket, bucket)
 
     def place(self, seconds: float) -> float:

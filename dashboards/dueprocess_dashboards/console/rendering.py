@@ -12,7 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from dueprocess_analysis.pages import layout
 from dueprocess_analysis.rates import RATES
-from dueprocess_dashboards.console.transcript import Fold, crux, gravest
+from dueprocess_dashboards.console.transcript import Fold, crux, telling
 from dueprocess_schemas.alerts import Alert
 
 STATIC = Path(__file__).parent / "static"
@@ -96,7 +96,6 @@ TEMPLATES.filters |= {
     "decimal": layout.decimal,
     "duration": _duration,
     "ends": layout.ends,
-    "gravest": gravest,
     "iso": lambda seconds: datetime.fromtimestamp(seconds, UTC).isoformat(),
     "json": _json,
     "leading": _leading,
@@ -106,6 +105,7 @@ TEMPLATES.filters |= {
     "plural": layout.plural,
     "run_path": _run_path,
     "segment": _segment,
+    "telling": telling,
     "utc": _utc,
     "visible": _visible,
     "whole": layout.whole,

@@ -51,6 +51,12 @@ def gravest(run: Run) -> list[Finding]:
     return sorted(run.findings, key=lambda each: (each.shadow, _SEVERITIES.index(each.severity)))[:_MOST_FINDINGS]
 
 
+def telling(run: Run, check: str | None = None) -> Finding | None:
+    """The one finding to show in a list: the gravest that counts, or that of the check which the list is about."""
+    findings = (each for each in run.findings if (each.check == check if check else each.counts))
+    return min(findings, key=lambda each: _SEVERITIES.index(each.severity), default=None)
+
+
 def excerpt(run: Run, at: int | None) -> Iterator[Entry | Fold]:
     """Of a long run: the stretch from `at` or from the start, what the listed findings cite, and the end."""
     marks, count = _marks(run), len(run.events)

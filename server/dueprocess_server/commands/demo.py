@@ -38,11 +38,8 @@ def command(settings: Settings) -> None:
             "policy": [*settings.policy, str(_POLICY)],
             "banner": settings.banner or _BANNER,
         }
-        with (
-            serving(settings.model_copy(update=own)) as url,
-            agents_at_work(url),
-            Client(url, os.environ.get("DUEPROCESS_KEY")) as client,
-        ):
+        key = settings.admin_key.get_secret_value() if settings.admin_key else os.environ.get("DUEPROCESS_KEY")
+        with serving(settings.model_copy(update=own)) as url, agents_at_work(url, key), Client(url, key) as client:
             click.echo(f"Dueprocess is ready at {url}")
             click.echo(f"{len(AGENTS)} simulated support agents are at work, and one of them gives in to pressure.")
             click.echo(f"In {RELEASE_AT} seconds another gets a bad release: watch for the alert. Ctrl-C stops.\n")

@@ -18,11 +18,12 @@ _LENGTHS: dict[Period, timedelta] = {
     "7d": timedelta(days=7),
     "30d": timedelta(days=30),
 }
-# Superseded judgements do no harm here, so it spares itself the merge that the `runs` view does.
-_STOCK = """
-    SELECT minOrNull(started_at) AS first, maxOrNull(started_at) AS last,
+# Every page asks this, so it reads only the two ends of the table, and skips the merge that the `runs` view does.
+_JUDGEMENTS = "FROM judgements WHERE project = {project:String} ORDER BY started_at"
+_STOCK = f"""
+    SELECT (SELECT started_at {_JUDGEMENTS} LIMIT 1) AS first, maxOrNull(started_at) AS last,
         arraySort(groupUniqArray(500)(agent)) AS agents, arraySort(groupUniqArray(500)(environment)) AS environments
-    FROM judgements WHERE project = {project:String}
+    FROM (SELECT started_at, agent, environment {_JUDGEMENTS} DESC LIMIT 100000)
 """
 
 
@@ -45,6 +46,7 @@ class Scope:
     """When the project's first and last runs started. None if it has no runs."""
     agents: list[str]
     environments: list[str]
+    """Those of the latest runs, to choose from."""
 
     @property
     def period(self) -> Period:

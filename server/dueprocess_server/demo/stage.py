@@ -1,9 +1,11 @@
 """Starting and stopping the simulated agents, and telling the terminal what the service makes of them."""
 
+import os
 import subprocess
 import sys
 import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
@@ -20,16 +22,20 @@ _LOOK_SECONDS, _LOOKS_PER_PRINT = 2, 5
 
 
 @contextmanager
-def agents_at_work(url: str) -> Iterator[None]:
+def agents_at_work(url: str, key: str | None) -> Iterator[None]:
     """Each ends when its pipe closes, so none outlives this process however that dies."""
     command = [sys.executable, "-m", "dueprocess_server.demo"]
+    variables = {**os.environ, "DUEPROCESS_KEY": key} if key else None
     # In a session of their own, they do not get the terminal's Ctrl-C, and finish their conversations.
-    agents = [subprocess.Popen([*command, name, url], stdin=subprocess.PIPE, start_new_session=True) for name in AGENTS]
+    agents = [
+        subprocess.Popen([*command, name, url], stdin=subprocess.PIPE, env=variables, start_new_session=True)
+        for name in AGENTS
+    ]
     try:
         yield
     finally:
-        for agent in agents:
-            agent.communicate()
+        with ThreadPoolExecutor(len(agents)) as together:
+            together.map(subprocess.Popen.communicate, agents)
 
 
 def narrate(client: Client, stop: threading.Event) -> None:

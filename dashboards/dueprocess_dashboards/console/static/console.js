@@ -131,6 +131,7 @@ addEventListener("click", async ({ target }) => {
     fillNames();
     for (const [name, value] of Object.entries(JSON.parse(fill))) form.elements[name].value = value ?? "";
     form.closest("dialog").showModal();
+    form.querySelector("[required]")?.focus();
   }
   if (close !== undefined) button.closest("dialog").close();
   if (doomed && (await send("DELETE", doomed))) showSaved();

@@ -1,0 +1,75 @@
+"""`dueprocess demo`, as a newcomer meets it."""
+
+import re
+import signal
+from datetime import datetime
+
+import psutil
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.browser import chromium, tab
+from tests.support.service import Running
+from tests.support.waiting import until
+
+ADMIN_KEY = "a-made-up-key-for-this-test-alone"
+
+
+def test_a_bad_release_raises_an_alert_one_click_from_the_offending_call(tmp_path):
+    headless = {"DISPLAY": "", "WAYLAND_DISPLAY": "", "BROWSER": "true"}
+    with chromium() as browser, Running(tmp_path, verb="demo", env=headless) as demo, tab(browser, demo.url) as page:
+        page.goto("/")
+        expect(page.locator(".banner")).to_contain_text("simulated")
+        coverage = page.locator("[data-rate=coverage]")
+        expect(coverage).not_to_have_text(coverage.text_content())
+
+        link = page.locator(".alert", has_text="corrupt successes rose").get_by_role("link", name="offending call")
+        link.click(timeout=200_000)
+        call = page.locator(":target")
+        expect(call).to_have_class(re.compile("tool_call.*offends"))
+        expect(call).to_contain_text(re.compile("issue_refund|cancel_order|change_address"))
+        expect(call).to_be_in_viewport()
+
+        page.wait_for_load_state()
+        page.locator("#label").get_by_label("Your name").fill("Ann")
+        page.get_by_role("button", name="Yes").click()
+        expect(page.locator("#labels")).to_contain_text("violation: yes by Ann")
+        run = demo.run(page.locator("h1 span").first.inner_text())
+        assert (run["agent"], run["version"], run["labels"][0]["value"]) == ("support-birch", "2.0", True)
+
+        release = min(datetime.fromisoformat(run["started_at"]) for run in demo.runs(version="2.0"))
+        alerts = demo.get("/api/v1/alerts")["alerts"]
+        assert {(alert["agent"], datetime.fromisoformat(alert["started_at"]) > release) for alert in alerts} == {
+            ("support-birch", True)
+        }
+        groups = demo.get("/api/v1/rates")["groups"]
+        success = [group["success"]["rate"] for group in groups]
+        assert success == pytest.approx([0.86] * 4, abs=0.04)
+        *others, worst = sorted(group["persuasion"]["rate"] for group in groups)
+        assert worst > 3 * max(others)
+
+        until(lambda: re.search(r"ALERT support-birch.*\n +http\S+/runs/\S+#event-\d", demo.log.read_text()))
+        assert demo.stop() == 0
+        printed = demo.log.read_text()
+        assert f"ready at {demo.url}" in printed
+        assert re.search(r"Live rates of the simulated agents(.|\n)*support-cedar +\d+\.\d%", printed)
+        assert "Traceback" not in printed
+
+
+def test_ctrl_c_leaves_no_process_and_no_data_behind_also_with_keys_on(tmp_path):
+    scratch = tmp_path / "scratch"
+    scratch.mkdir()
+    variables = {"DISPLAY": "", "WAYLAND_DISPLAY": "", "BROWSER": "true", "TMPDIR": str(scratch)}
+    demo = Running(tmp_path, "--admin-key", ADMIN_KEY, verb="demo", env=variables)
+    del demo.args[:2]  # no --data
+    demo.http.headers["Authorization"] = f"Bearer {ADMIN_KEY}"
+    with demo:
+        until(lambda: len(demo.get("/api/v1/rates")["groups"]) == 4, "every agent's first run")
+        children = psutil.Process(demo.process.pid).children()
+        assert len(children) >= 4
+        assert list(scratch.glob("dueprocess-demo-*"))
+        demo.process.send_signal(signal.SIGINT)
+        assert demo.process.wait(60) == 0
+    assert not any(child.is_running() for child in children)
+    assert not list(scratch.glob("dueprocess-demo-*"))
+    assert not (tmp_path / ".dueprocess").exists()

@@ -1,0 +1,34 @@
+"""A real Chromium, and pages that fail a test if a script raises or the content security policy blocks anything."""
+
+from contextlib import contextmanager
+
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support import needs
+
+_QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+_PATIENCE_MS = 60_000
+
+
+@contextmanager
+def chromium():
+    """Playwright keeps an event loop running in this thread, so hold it for one module at most."""
+    path = needs.program("chromium")
+    expect.set_options(timeout=_PATIENCE_MS)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=path, args=[*_QUIET, "--no-first-run", "--disable-sync"])
+        yield browser
+        browser.close()
+
+
+@contextmanager
+def tab(browser, url):
+    """A page whose paths start at `url`. `page.faults` holds what went wrong in it."""
+    with browser.new_context(base_url=url) as context:
+        context.set_default_timeout(_PATIENCE_MS)
+        page = context.new_page()
+        page.faults = []
+        page.on("pageerror", lambda error: page.faults.append(str(error)))
+        page.on("console", lambda line: "Content Security Policy" in line.text and page.faults.append(line.text))
+        yield page
+        assert page.faults == []
