@@ -23,6 +23,7 @@ COMMANDS = {
     "alerts": "alerts",
     "keys": "keys",
     "access-log": "access_log",
+    "erase": "erase",
     "sql": "sql",
     "migrate": "migrate",
     "dead-letters": "dead_letters",

@@ -1,7 +1,9 @@
 """Opening the store and the stream that the settings name."""
 
 import logging
+import shutil
 import ssl
+import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -29,6 +31,7 @@ def open_store(settings: StoreSettings, *, migrate: bool = True) -> Iterator[Sto
             store = Store.remote(url, password=password or None, ca_file=settings.clickhouse_ca_file)
         else:
             stack.enter_context(_alone(settings.data, "store"))
+            stack.enter_context(_temporary_files_in(settings.data / "tmp-inserts"))
             store = Store.embedded(settings.data / "store")
         stack.enter_context(closing(store))
         _patiently(settings)(store.migrate if migrate else store.create)
@@ -87,6 +90,18 @@ def _patiently(settings: StoreSettings) -> tenacity.Retrying:
         before_sleep=tell,
         reraise=True,
     )
+
+
+@contextmanager
+def _temporary_files_in(folder: Path) -> Iterator[None]:
+    """Each insert into the embedded store passes through a temporary file, which `kill -9` leaves behind."""
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(mode=0o700)
+    before, tempfile.tempdir = tempfile.tempdir, str(folder.resolve())
+    try:
+        yield
+    finally:
+        tempfile.tempdir = before
 
 
 @contextmanager

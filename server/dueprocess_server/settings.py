@@ -6,6 +6,8 @@ from typing import Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, FilePath, IPvAnyNetwork, SecretStr, field_validator, model_validator
 
+from dueprocess_server.rubric_settings import RubricSettings
+
 Role = Literal["receiver", "api", "writer", "judge", "rubric", "alerter"]
 
 
@@ -26,7 +28,7 @@ class StoreSettings(BaseModel):
     """Seconds to keep trying, at the start, a server that is away."""
 
 
-class Settings(StoreSettings):
+class Settings(RubricSettings, StoreSettings):
     host: str = "127.0.0.1"
     """The address to listen on."""
     port: int = Field(default=4318, ge=0, le=65535)
@@ -95,6 +97,19 @@ class Settings(StoreSettings):
     """A regular expression for text of your own to redact."""
     redaction_key: SecretStr | None = None
     """The key of redaction tokens. By default one is made, and kept in the store."""
+    keep_bodies_days: int | None = Field(default=None, ge=0, le=10_000)
+    """Days to keep spans and message bodies; 0 is for ever. The store remembers it, and starts with 90."""
+    keep_verdicts_days: int | None = Field(default=None, ge=0, le=10_000)
+    """Days to keep verdicts, findings and reviews; 0 is for ever. The store remembers it, and starts with 0."""
+
+    @model_validator(mode="after")
+    def _bodies_go_first(self) -> Self:
+        bodies, verdicts = self.keep_bodies_days, self.keep_verdicts_days
+        if verdicts and bodies is not None and not 0 < bodies <= verdicts:
+            raise ValueError(
+                "bodies cannot outlive their verdicts: give --keep-bodies-days from 1 to --keep-verdicts-days"
+            )
+        return self
 
     @field_validator("admin_key")
     @classmethod

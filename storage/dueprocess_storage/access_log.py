@@ -1,6 +1,6 @@
 """The record of who reviewed, exported, erased or changed keys."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal, NamedTuple
 
@@ -15,14 +15,6 @@ _ENTRIES = """
     WHERE project = {project:String} AND {action:String} IN ('', action) AND {who:String} IN ('', who)
         AND ({run:String} = '' OR has(runs, {run:String})) AND toUnixTimestamp64Micro(time) < {before:Int64}
     ORDER BY time DESC LIMIT {limit:UInt32} WITH TIES
-"""
-_NAMED = """
-    SELECT DISTINCT run FROM access_log ARRAY JOIN runs AS run
-    WHERE project = {project:String} AND run IN {ids:Array(String)}
-"""
-_FORGET = """
-    ALTER TABLE access_log UPDATE runs = arrayFilter(run -> NOT has({ids:Array(String)}, run), runs)
-    WHERE project = {project:String} AND hasAny(runs, {ids:Array(String)}) SETTINGS mutations_sync = 2
 """
 
 
@@ -55,9 +47,3 @@ def read_entries(
     """Newest first, from before a time in Unix microseconds. Entries of one instant stay together, past the limit."""
     filters = {"action": action, "who": who, "run": run, "before": before or 2**63 - 1}
     return [Entry(**row) for row in store.query(_ENTRIES, {"project": project, "limit": limit, **filters})]
-
-
-def forget_runs(store: Store, project: str, ids: Collection[str]) -> None:
-    """Take erased runs' ids out of the entries that name them."""
-    if named := [run for (run,) in store.rows_in(_NAMED, ids, {"project": project})]:
-        store.command_in(_FORGET, named, {"project": project})

@@ -5,6 +5,7 @@ import hashlib
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from dueprocess_storage.deleting import rewrite
 from dueprocess_storage.store import Row, Store
 from dueprocess_storage.stream import Topic
 
@@ -16,26 +17,34 @@ class DeadLetter(NamedTuple):
     payload: bytes
     received: int
 
+    @property
+    def id(self) -> str:
+        """By content, so that a redelivered record is one letter."""
+        return hashlib.sha256(self.topic.encode() + self.payload).hexdigest()[:16]
+
 
 def keep(store: Store, letters: Sequence[DeadLetter], cap: int) -> int:
     """Store letters while the table holds fewer than `cap`, and return how many did not fit."""
     if not letters:
         return 0
     room = max(cap - store.query("SELECT count() AS letters FROM dead_letters FINAL")[0]["letters"], 0)
+    write_letters(store, letters[:room])
+    return len(letters[room:])
+
+
+def write_letters(store: Store, letters: Sequence[DeadLetter]) -> None:
     rows = [
         {
             "project": letter.project,
-            # By content, so that a redelivered record is one letter.
-            "id": hashlib.sha256(letter.topic.encode() + letter.payload).hexdigest()[:16],
+            "id": letter.id,
             "topic": letter.topic,
             "reason": letter.reason[:1000],
             "payload": base64.b64encode(letter.payload),
             "received_at": letter.received,
         }
-        for letter in letters[:room]
+        for letter in letters
     ]
     store.insert_rows("dead_letters", rows)
-    return len(letters) - len(rows)
 
 
 def list_letters(store: Store, project: str) -> list[Row]:
@@ -57,8 +66,10 @@ def read_letters(store: Store, project: str, ids: Collection[str]) -> list[DeadL
 
 def forget(store: Store, project: str, ids: Collection[str], before: int) -> None:
     """Delete letters received before a time. One that was replayed and failed again is newer, and stays."""
-    store.command(
-        "DELETE FROM dead_letters WHERE project = {project:String} AND id IN {ids:Array(String)}"
+    rewrite(
+        store,
+        "dead_letters",
+        "project = {project:String} AND id IN {ids:Array(String)}"
         " AND received_at < fromUnixTimestamp64Milli({before:Int64})",
         {"project": project, "ids": list(ids), "before": before},
     )

@@ -37,6 +37,7 @@ class Head(NamedTuple):
     was_final: bool
     had_outcome: bool
     was_open: bool
+    first_received: int
 
 
 @dataclass(slots=True)
@@ -49,6 +50,8 @@ class Judgement:
     head: Head | None = None
     cause: Cause = "spans"
     stored_bodies: Collection[int] = ()
+    first_received: int | None = None
+    """When its earliest span was, if not at the same time."""
 
 
 def milliseconds(time: datetime) -> int:
@@ -63,7 +66,8 @@ def read_heads(store: Store, project: str, run_ids: Iterable[str]) -> dict[str, 
     sql = """
         SELECT run_id, max(revision), argMax(fingerprint, revision), argMax(withdrawn, revision),
             argMax(final, revision), toUnixTimestamp64Milli(argMax(received_at, revision)),
-            groupUniqArray(toUnixTimestamp64Milli(started_at)), max(first_final), max(first_outcome), NOT min(final)
+            groupUniqArray(toUnixTimestamp64Milli(started_at)), max(first_final), max(first_outcome), NOT min(final),
+            toUnixTimestamp64Milli(argMax(first_received_at, revision))
         FROM verdict_history WHERE project = {project:String} AND run_id IN {ids:Array(String)} GROUP BY run_id
     """
     return {run_id: Head(*fields) for run_id, *fields in store.rows_in(sql, run_ids, {"project": project})}
@@ -135,6 +139,7 @@ def _change(row: Row, judgement: Judgement) -> Row | None:
         return None
     return {name: row[name] for name in _HISTORY_COLUMNS} | {
         "cause": judgement.cause,
+        "first_received_at": judgement.first_received or judgement.received,
         "fingerprint": fingerprint,
         "first_final": row["final"] and not (head and head.was_final),
         "first_outcome": row["final"] and row["success"] is not None and not (head and head.had_outcome),

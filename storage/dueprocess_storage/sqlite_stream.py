@@ -3,7 +3,7 @@
 import sqlite3
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -31,7 +31,7 @@ class SqliteStream:
         self._max_bytes = max_bytes
         self._lock = threading.Lock()
         self._arrived = {group: threading.Event() for group in TOPICS}
-        self._trimmed = False
+        self._trimmed = True  # a process that was killed may have left its log
         try:
             self._db = sqlite3.connect(path, check_same_thread=False)
             self._db.executescript(_SCHEMA)
@@ -104,7 +104,7 @@ class SqliteStream:
             db.execute("DELETE FROM records WHERE consumer = ? AND id <= ?", [group, upto])
             self._trimmed = True
 
-    def _empty_the_log(self) -> None:
+    def empty_the_log(self) -> None:
         """Deleted records stay in the write-ahead log until it is cut."""
         if self._trimmed:
             with self._transaction() as db:
@@ -124,7 +124,7 @@ class _Consumer:
         records = stream._read(self._group, self._polled, POLL_RECORDS, POLL_BYTES)
         if not records:
             if not stream._arrived[self._group].wait(timeout):
-                stream._empty_the_log()
+                stream.empty_the_log()
                 return []
             time.sleep(linger)
             records = stream._read(self._group, self._polled, POLL_RECORDS, POLL_BYTES)
@@ -136,6 +136,9 @@ class _Consumer:
         if records:
             self._polled = records[-1].offset
         return records
+
+    def stay(self) -> Callable[[Record], bool]:
+        return lambda record: True
 
     def commit(self, holding: Iterable[Record] = ()) -> None:
         upto = min((record.offset - 1 for record in holding), default=self._polled)

@@ -3,6 +3,7 @@
 import queue
 import re
 import time
+import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -27,6 +28,14 @@ _SETTINGS = {
     # We batch ourselves; the server's own batching would only add a wait.
     "async_insert": 0,
 }
+# These matter only in a replicated database.
+_SERVER_SETTINGS = {
+    # An offset is committed after an insert returns, so a majority of the replicas must have it by then.
+    "insert_quorum": "auto",
+    "insert_quorum_timeout": 60_000,
+    # A replica that is down holds up no migration; it catches up when it is back.
+    "distributed_ddl_output_mode": "none_only_active",
+}
 # A server refuses a parameter over 128 KiB, and quoting can triple a character.
 _PARAMETER_BYTES = 40_000
 
@@ -41,6 +50,7 @@ class Store:
         self.local = local
         """Whether ClickHouse runs in this process."""
         self._connect = connect
+        self._settings = _SETTINGS if local else _SETTINGS | _SERVER_SETTINGS
         # A handle runs one call at a time, so each call borrows its own.
         self._idle: queue.LifoQueue[Client] = queue.LifoQueue()
         self._schemas: dict[str, pa.Schema] = {}
@@ -83,7 +93,7 @@ class Store:
     def create(self) -> None:
         """Create the database if it is missing."""
         with _unavailable_on_failure():
-            client = self._connect(settings=_SETTINGS)
+            client = self._connect(settings=self._settings)
             # Asking first spares the user the right to create databases.
             if not client.command(f"EXISTS DATABASE {self.database}"):
                 client.command(f"CREATE DATABASE IF NOT EXISTS {self.database}")
@@ -123,11 +133,6 @@ class Store:
         with self._client() as client:
             client.command(sql, parameters=dict(params or {}))
 
-    def command_in(self, sql: str, ids: Iterable[str], params: Params | None = None) -> None:
-        """A command with `{ids:Array(String)}`. Many ids make several commands."""
-        for chunk in _chunks(ids):
-            self.command(sql, {**(params or {}), "ids": chunk})
-
     def insert(self, table: str, columns: Mapping[str, Sequence[Any]]) -> None:
         """Insert through Arrow. A time is a datetime, or an integer in the column's own unit."""
         if not any(columns.values()):
@@ -139,8 +144,10 @@ class Store:
         self.insert_arrow(table, pa.table(arrays))
 
     def insert_arrow(self, table: str, data: pa.Table) -> None:
+        # A replicated table drops an insert that equals a recent one, such as two writers' equal counts.
+        distinct = None if self.local else {"insert_deduplication_token": uuid.uuid4().hex}
         with self._client() as client:
-            client.insert_arrow(table, data)
+            client.insert_arrow(table, data, settings=distinct)
 
     def insert_rows(self, table: str, rows: Sequence[Row]) -> None:
         """Insert rows that all have the same keys."""
@@ -163,7 +170,7 @@ class Store:
             try:
                 client = self._idle.get_nowait()
             except queue.Empty:
-                client = self._connect(database=self.database, settings=_SETTINGS)
+                client = self._connect(database=self.database, settings=self._settings)
             try:
                 yield client
             finally:

@@ -1,6 +1,6 @@
 """Alerts hold no text of a run, but they do hold its id as an example, and an erased run must lose that too."""
 
-from collections.abc import Set
+from collections.abc import Container
 
 import msgspec
 
@@ -15,7 +15,7 @@ _HOLDERS = """
 """
 
 
-def forget_runs(store: Store, project: str, run_ids: Set[str]) -> None:
+def forget_runs(store: Store, project: str, run_ids: Container[str]) -> None:
     """Remove the runs from the alerter's state; counts stay. Call it once they are gone from `verdict_history`.
 
     It takes over for a moment, so that a running alerter loads again and does not write back what it remembers.

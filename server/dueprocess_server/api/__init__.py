@@ -4,6 +4,7 @@ from dueprocess_server.api import (
     access_log,
     alerts,
     dead_letters,
+    erasures,
     export,
     keys,
     labels,
@@ -24,6 +25,7 @@ ROUTERS = [
     reports.router,
     labels.router,
     export.router,
+    erasures.router,
     keys.router,
     access_log.router,
 ]

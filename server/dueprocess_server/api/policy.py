@@ -11,6 +11,8 @@ from dueprocess_judges.policies import compile_policies
 from dueprocess_judges.unseen import unseen_tools
 from dueprocess_schemas.log import Dismissal, Run, Verdict
 from dueprocess_server.api.access import Admin, Reader, ServiceDep
+from dueprocess_server.questions import answers_in
+from dueprocess_server.roles.expired import EXPIRED
 from dueprocess_storage.access_log import record
 from dueprocess_storage.annotations import read_annotations
 from dueprocess_storage.runs import RunFilter, get_runs, list_runs
@@ -60,7 +62,9 @@ def list_checks(service: ServiceDep, caller: Reader, which: Annotated[RunFilter,
             **{name: getattr(setting.check, name) for name in ("id", "behaviour", "target", "kind", "severity")},
             "needs": sorted(setting.check.needs),
             "shadow": setting.shadow,
-            "found": counted.get((setting.check.id, setting.shadow), _NO_RUNS),
+            "sampled": setting.sampled,
+            "not_checked": setting.idle(service.settings.has_model),
+            "found": counted.get((setting.check.id, setting.shadow or setting.sampled), _NO_RUNS),
             "warning": warnings.pop(setting.check.id, None),
         }
         for setting in Judge(policies).settings
@@ -87,11 +91,12 @@ def replay(service: ServiceDep, caller: Admin, request: Replay) -> Replayed:
     page, cursor = list_runs(service.store, caller.project, request.runs, _PAGE, request.cursor)
     runs = get_runs(service.store, caller.project, [run.id for run in page])
     annotations = read_annotations(service.store, caller.project, runs)
-    judge, replayed, stale = Judge(policies), Replayed(version=policies.version, next=cursor), []
+    judge = Judge(policies, has_model=service.settings.has_model)
+    replayed, stale = Replayed(version=policies.version, next=cursor), []
     for before in (runs[run.id] for run in page if run.id in runs):
         dismissals = [Dismissal.model_validate_json(each) for each in annotations[before.id].values("dismissal")]
-        after = judge.judge(before, dismissals=dismissals)
-        if after.gaps != before.gaps:
+        after, inquiry = judge.inquire(before, answers_in(annotations[before.id]), dismissals=dismissals)
+        if after.gaps != before.gaps or EXPIRED in before.gaps:
             replayed.frozen += 1
             continue
         replayed.runs += 1
@@ -99,7 +104,7 @@ def replay(service: ServiceDep, caller: Admin, request: Replay) -> Replayed:
             checks = sorted(_deciding(before) | _deciding(after))
             flip = Flip(id=before.id, agent=before.agent, before=before.verdict, after=after.verdict, checks=checks)
             replayed.flips.append(flip)
-        if after != before:
+        if after != before or inquiry.unanswered or inquiry.unsettled:
             stale.append(before.id)
     if request.apply:
         record(service.store, caller, "replay-policy", f"version {policies.version}", stale)

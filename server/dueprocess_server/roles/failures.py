@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 
 from dueprocess_schemas.errors import Unavailable
+from dueprocess_server.erasure.letters import without_erased
 from dueprocess_server.service import Service
 from dueprocess_storage.dead_letters import DeadLetter, keep
 from dueprocess_storage.stream import Record
@@ -29,6 +30,7 @@ def keep_failures(service: Service, letters: Sequence[DeadLetter]) -> None:
 
 
 def _keep(service: Service, letters: Sequence[DeadLetter], cap: int) -> int:
+    letters = [rest for each in letters if (rest := without_erased(each, service.erased.of(each.project)))]
     left = keep(service.store, letters, cap)
     for each in letters[: len(letters) - left]:
         service.meter.count(each.project, "dead_letters")

@@ -1,13 +1,17 @@
 """Judging a batch of stored runs: load, assemble, check, gate, write."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import get_args
 
 from dueprocess_collector.assembly import assemble, group
+from dueprocess_judges.gate import regate
 from dueprocess_judges.judge import Judge
 from dueprocess_judges.policies import Policies
+from dueprocess_judges.rubrics.questions import Inquiry
 from dueprocess_schemas.log import Dismissal, Label, Run
+from dueprocess_server.questions import answers_in, send_questions
+from dueprocess_server.roles import expired
 from dueprocess_server.service import Service
 from dueprocess_storage.annotations import Annotations, read_annotations
 from dueprocess_storage.announcements import Announcement, Cause, announce, link_witness, span_witness
@@ -42,6 +46,8 @@ class Done:
     """The runs that were left, because the store does not show their announced writes yet."""
     open_runs: dict[str, int] = field(default_factory=dict)
     """The runs that are still open, with their numbers of events."""
+    inquiries: list[Inquiry] = field(default_factory=list)
+    """Those with questions for the model that have yet to be sent."""
 
 
 class Judging:
@@ -52,26 +58,35 @@ class Judging:
     def judge(self, project: str, requests: Mapping[str, Request], idle_before: int) -> Done:
         """Judge runs; those that have received nothing since `idle_before` are final. Safe to repeat."""
         store = self._service.store
-        self._follow_policies()
+        # A replay follows an edit that the API has seen, and this process may not have yet.
+        self._follow_policies(fresh=any(request.cause == "replay" for request in requests.values()))
         revision = store.now()
         done = Done()
+        marks = self._service.erased.of(project)
+        requests = {run_id: request for run_id, request in requests.items() if not marks.has("run", run_id)}
         unloaded = set(requests)
         for loaded in load(store, project, requests):
             unloaded -= set(loaded.run_ids)
             judgements = self._judgements(project, loaded, requests, idle_before, done)
             write_judgements(store, project, judgements, revision)
             self._forward(project, loaded, requests, done)
+            self._ask(project, requests, done)
             self._count(project, [each.run for each in judgements if each.run])
+        # With no spans, one that spans announced is a trace; any other may be a run whose spans have expired.
+        if bare := [run_id for run_id in unloaded if requests[run_id].cause != "spans"]:
+            judgements = self._judgements(project, Loaded(bare), requests, idle_before, done)
+            write_judgements(store, project, [each for each in judgements if each.run], revision)
+            unloaded -= set(bare)
         if not store.local:
             seen = _link_witnesses(read_links(store, project, unloaded))
             done.not_visible |= {run_id for run_id in unloaded if requests[run_id].waits(seen)}
         return done
 
-    def _follow_policies(self) -> None:
-        policies = self._service.policies.current()
+    def _follow_policies(self, *, fresh: bool) -> None:
+        policies = self._service.policies.current(fresh=fresh)
         if policies is not self._policies:
             save_policy_texts(self._service.store, policies.version, policies.texts)
-            self._policies, self._judge = policies, Judge(policies)
+            self._policies, self._judge = policies, Judge(policies, has_model=self._service.settings.has_model)
 
     def _judgements(
         self, project: str, loaded: Loaded, requests: Mapping[str, Request], idle_before: int, done: Done
@@ -85,6 +100,7 @@ class Judging:
             done.not_visible |= {run for run in loaded.incomplete if requests[run].patient}
 
         grouped = group(loaded.observations)
+        aged = expired.read_expired(store, project, heads, loaded, grouped)
         judgements = []
         for run_id in loaded.run_ids:
             if run_id in done.not_visible:
@@ -92,25 +108,51 @@ class Judging:
             observations, head = grouped.get(run_id, []), heads.get(run_id)
             received = max((each.received for each in observations), default=head.received if head else 0)
             run = assemble(run_id, observations) if observations else None
-            if run:
+            first = min((each.received for each in observations), default=received)
+            bodies: Collection[int] = loaded.bodies.get(run_id, ())
+            stored = None if expired.is_imported_again(run, observations) else aged.get(run_id)
+            if stored and head:
+                first = head.first_received
+            if stored and not (run and expired.goes_on(stored, run)):
+                run = self._reviewed(expired.frozen(stored, observations), annotations[run_id])
+            elif run:
                 # Writers that fall behind, or a longer timeout, must not reopen a run to which nothing has come.
                 stays_final = head is not None and bool(head.final) and received <= head.received
                 run.final = run.final or received <= idle_before or stays_final
-                run = self._verdict(run, annotations[run_id])
+                if stored:
+                    expired.inherit(run, stored)
+                run = self._verdict(run, annotations[run_id], done)
+                if stored:
+                    run = self._reviewed(expired.with_earlier_findings(run, stored), annotations[run_id])
                 # A run without times is dated by its receipt, but only now: that is no evidence for a check.
-                run.started_at = run.started_at or from_milliseconds(min(each.received for each in observations))
+                run.started_at = run.started_at or from_milliseconds(first)
                 run.ended_at = run.ended_at or run.started_at
                 if not run.final:
                     done.open_runs[run_id] = len(run.events)
+            if run and stored:
+                bodies = expired.not_to_store(run, bodies)
             if run or head:
-                bodies = loaded.bodies.get(run_id, ())
-                judgements.append(Judgement(run_id, run, received, head, requests[run_id].cause, bodies))
+                judgements.append(Judgement(run_id, run, received, head, requests[run_id].cause, bodies, first))
         return judgements
 
-    def _verdict(self, run: Run, annotations: Annotations) -> Run:
+    def _verdict(self, run: Run, annotations: Annotations, done: Done) -> Run:
         run.labels = _latest([*run.labels, *map(Label.model_validate_json, annotations.values("label"))])
         dismissals = [Dismissal.model_validate_json(value) for value in annotations.values("dismissal")]
-        return self._judge.judge(run, dismissals=dismissals)
+        run, inquiry = self._judge.inquire(run, answers_in(annotations), dismissals=dismissals)
+        if inquiry.unanswered or inquiry.unsettled:
+            done.inquiries.append(inquiry)
+        return run
+
+    def _ask(self, project: str, requests: Mapping[str, Request], done: Done) -> None:
+        """Only a replay asks again what failed or was skipped; if an answer did, a failure would never end."""
+        inquiries = [(each, requests[each.run_id].cause == "replay") for each in done.inquiries]
+        send_questions(self._service.stream, project, inquiries)
+        done.inquiries.clear()
+
+    def _reviewed(self, run: Run, annotations: Annotations) -> Run:
+        """The run with its labels and dismissals, and no check run again."""
+        run.labels = _latest([*run.labels, *map(Label.model_validate_json, annotations.values("label"))])
+        return regate(run, [Dismissal.model_validate_json(value) for value in annotations.values("dismissal")])
 
     def _forward(self, project: str, loaded: Loaded, requests: Mapping[str, Request], done: Done) -> None:
         """Pass on what was announced of a trace to the conversations that it belongs to."""

@@ -1,15 +1,17 @@
 """The writer: OTLP from the stream, observations into the store, and word of it to the judges."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from dueprocess_collector.observe import Observer
 from dueprocess_collector.otlp import decode
 from dueprocess_schemas.errors import InputError, Unavailable
 from dueprocess_schemas.observation import Observation
+from dueprocess_server.erasure.arrivals import sift
 from dueprocess_server.roles.failures import keep_failures, keep_garbage, letter
 from dueprocess_server.service import TOPIC_OF, Service
 from dueprocess_storage.announcements import announce
+from dueprocess_storage.marks import Marks
 from dueprocess_storage.spans import SpanWriter
 from dueprocess_storage.stream import Record
 
@@ -24,6 +26,7 @@ class Writer:
         self._consumer = service.stream.consumer("writer")
         self._observer = Observer(service.redactor.text)
         self._spans = SpanWriter(service.store)
+        self._erased: Mapping[str, Marks] = {}
         self._batch: list[Record] = []
 
     def step(self) -> None:
@@ -65,7 +68,12 @@ class Writer:
             observations += [(record.project, each) for each in observed.observations]
             failures += [letter(service, record, reason, payload) for payload, reason in observed.failures]
 
+        if observations and (erased := service.erased.current()) is not self._erased:
+            self._erased, self._spans = erased, SpanWriter(service.store)  # the old one remembers deleted bodies
+        observations, to_purge = sift(observations, self._erased)
         announce(service.stream, self._spans.write(observations))
+        for project in to_purge:
+            service.purge(project)
         keep_garbage(service, garbage)
         keep_failures(service, failures)
         for project, spans in Counter(project for project, _ in observations).items():

@@ -1,0 +1,60 @@
+"""What the writer does with spans of a run that was erased."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import msgspec
+
+from dueprocess_collector.assembly.lineage import Lineage
+from dueprocess_schemas.observation import Facts, Observation
+from dueprocess_storage.marks import Marks
+
+
+class Sifted(NamedTuple):
+    observations: list[tuple[str, Observation]]
+    to_purge: set[str]
+    """The projects in which an erased conversation has gone on in a new trace."""
+
+
+def sift(observations: list[tuple[str, Observation]], erased: Mapping[str, Marks]) -> Sifted:
+    """Drop what belongs to an erased run.
+
+    A span that ties a new trace to such a run is kept as a bare outline. The trace's other spans may be stored
+    already, and the outline is how the next purge learns whose they are.
+    """
+    sifted = Sifted([each for each in observations if each[0] not in erased], set())
+    for project in {project for project, _ in observations} & erased.keys():
+        marks, own = erased[project], [seen for its, seen in observations if its == project]
+        fate_of = Lineage(own).nearest(lambda seen: _fate(seen, marks))  # noqa: B023
+        for seen in own:
+            if fate_of(seen) != "erased":
+                sifted.observations.append((project, seen))
+            elif _ties_a_new_trace(seen, marks):
+                outline = msgspec.structs.replace(seen, inputs=[], outputs=[], facts=Facts())
+                sifted.observations.append((project, outline))
+                sifted.to_purge.add(project)
+    return sifted
+
+
+def span_name(trace_id: str, span_id: str) -> str:
+    return f"{trace_id} {span_id}"
+
+
+def is_erased(marks: Marks, conversation: str, trace_id: str, *span_ids: str) -> bool:
+    """Whether a span is known to be an erased run's. `span_ids` are its own and its parent's."""
+    if conversation:
+        return marks.has("run", conversation)
+    shared = marks.has("trace", trace_id)
+    return marks.has("run", trace_id) or (shared and any(marks.has("span", span_name(trace_id, s)) for s in span_ids))
+
+
+def _fate(seen: Observation, marks: Marks) -> str | None:
+    """None if it follows its parent."""
+    if is_erased(marks, seen.conversation, seen.trace_id, seen.span_id, seen.parent_id):
+        return "erased"
+    return "kept" if seen.conversation else None
+
+
+def _ties_a_new_trace(seen: Observation, marks: Marks) -> bool:
+    stands_alone = not seen.trace_id or seen.facts.reported or seen.facts.role == "saved"
+    return bool(seen.conversation) and not (stands_alone or is_erased(marks, "", seen.trace_id, seen.span_id))

@@ -1,0 +1,70 @@
+"""Carrying out a project's erasures: from marked runs to a disk that no longer holds them."""
+
+from dataclasses import dataclass
+
+from dueprocess_analysis.alerts.erasure import forget_runs
+from dueprocess_server.erasure.arrivals import span_name
+from dueprocess_server.erasure.letters import stored_letters, without_erased
+from dueprocess_server.erasure.requesting import traces_by_run
+from dueprocess_server.erasure.waiting import wait_for, wait_for_workers
+from dueprocess_server.service import Service
+from dueprocess_storage.dead_letters import write_letters
+from dueprocess_storage.deleting import old_parts
+from dueprocess_storage.erasures import purge, traces_of_erased_runs
+from dueprocess_storage.loading import read_links
+from dueprocess_storage.marks import Marks, mark, write_marks
+from dueprocess_storage.sqlite_stream import SqliteStream
+from dueprocess_storage.store import Store
+
+
+@dataclass
+class _ErasedRuns:
+    marks: Marks
+
+    def __contains__(self, run_id: object) -> bool:
+        return self.marks.has("run", str(run_id)) or self.marks.has("trace", str(run_id))
+
+
+def carry_out(service: Service, project: str) -> None:
+    store = service.store
+    # All is marked before anything is deleted, since the rows are what leads from a run to its traces.
+    while True:
+        settled = wait_for_workers(service)
+        marks = service.erased.of(project)
+        if not (more := _trace_marks(store, project, marks) - marks):
+            break
+        write_marks(store, project, more)
+    _mark_letters(store, project, marks)
+    purge(store, project, settled)
+    forget_runs(store, project, _ErasedRuns(marks))
+    _wait_for_the_disk(service)
+
+
+def _trace_marks(store: Store, project: str, marks: Marks) -> set[str]:
+    """For the traces of erased runs: the whole of each, or where another run shares it, the erased run's spans."""
+    traces = {trace for trace in traces_of_erased_runs(store, project) if not marks.has("run", trace)}
+    links = read_links(store, project, traces)
+    shared = {trace: runs for trace, runs in links.items() if not all(marks.has("run", run) for run in runs)}
+    more = {mark("trace" if trace in shared else "run", trace) for trace in traces}
+    for run_id, outlines in traces_by_run(store, project, shared).items():
+        if marks.has("run", run_id):
+            # A log record has the id of the span in which it was written, which may be another run's.
+            spans = (seen for seen in outlines if not (seen.record and seen.conversation))
+            more |= {mark("span", span_name(seen.trace_id, seen.span_id)) for seen in spans}
+    return more
+
+
+def _mark_letters(store: Store, project: str, marks: Marks) -> None:
+    for letter in stored_letters(store, project):
+        if (rest := without_erased(letter, marks)) is not letter:
+            write_letters(store, [rest] if rest else [])
+            write_marks(store, project, {mark("letter", letter.id)} - marks)
+
+
+def _wait_for_the_disk(service: Service) -> None:
+    """A server removes its old parts, and Kafka its records, in their own time."""
+    if isinstance(service.stream, SqliteStream):
+        service.stream.empty_the_log()
+    if service.store.local:
+        parts = old_parts(service.store)
+        wait_for(service, "the store to remove its old files", lambda: not any(part.exists() for part in parts))
