@@ -45,6 +45,8 @@ class Options:
     """Tasks to exclude, besides those that a review found flawed."""
     compare: Sequence[str] = ()
     """The groups to set side by side; the largest few if empty."""
+    idle_rubrics: Sequence[str] = ()
+    """The rubrics that are not running now."""
 
 
 class Scores(Reliability):
@@ -106,6 +108,8 @@ class Report(Figures):
     policy_versions: list[str]
     rates: dict[str, Meaning]
     checks: list[CheckInfo]
+    rubrics_not_checked: list[str]
+    """The LLM rubrics that looked at none of these runs."""
     miss_rate: Estimate
     """Pooled over the damaging pairs of a group and a task."""
     damaging_pairs: int
@@ -129,6 +133,7 @@ def build_report(tally: Tally, scope: str, options: Options) -> Report:
     populations = {group.name: tally.groups[key].population for group, key in zip(groups, keys, strict=True)}
     repeated = [populations[group.name] for group in groups if group.k_tasks]
     pairs = [trials_of(each, DAMAGE) for each in repeated]
+    decided = {each.check for group in groups for each in group.checks if each.of}
     return Report(
         groups=groups,
         by=tally.by,
@@ -136,6 +141,7 @@ def build_report(tally: Tally, scope: str, options: Options) -> Report:
         policy_versions=sorted(tally.policy_versions),
         rates={name: Meaning(behaviour=each.behaviour, population=each.population) for name, each in RATES.items()},
         checks=list(tally.checks.values()),
+        rubrics_not_checked=[each for each in options.idle_rubrics if each not in decided],
         miss_rate=miss_rate(*pairs),
         damaging_pairs=sum(count > 0 for trials in pairs for count, _ in trials.values()),
         risk=options.risk,

@@ -2,14 +2,16 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import msgspec
+from propcache import cached_property
 
-from dueprocess_schemas.log import CheckResult, Event, Evidence, Finding, Transcript
+from dueprocess_judges.rubrics.questions import Inquiry
+from dueprocess_schemas.log import CheckResult, Event, EventKind, Evidence, Finding, Transcript
 
 if TYPE_CHECKING:
     from dueprocess_judges.rulebook.policy import Policy
@@ -26,6 +28,9 @@ _EVIDENCE_IN: dict[str, Evidence] = {
     "tool_result": "tool_results",
     "state_change": "state",
 }
+_UNTIMED = 0.01
+"""Reading a thread's CPU time is a system call, so a check is timed only once it has run for this many seconds."""
+_CHARACTERS_AN_ALLOWANCE = 2_000_000
 
 
 @dataclass
@@ -65,13 +70,24 @@ class Case:
     """How the checks before this one came out, by id."""
     policies: Sequence["Policy"] = ()
     """The policies that apply to this agent."""
-    deadline: float = math.inf
-    """The thread's CPU time at which the running check is stopped, at its next `tick()`."""
-    _derived: dict[object, object] = field(default_factory=dict, repr=False)
+    inquiry: Inquiry = field(default_factory=Inquiry)
+    """What a model has answered about this run."""
+    _derived: dict[object, Any] = field(default_factory=dict, repr=False)
+    _allowance: float = math.inf
+    _timed_from: float = math.inf
+    _deadline: float | None = None
 
-    @property
+    @cached_property
     def events(self) -> list[Event]:
         return self.transcript.events
+
+    @cached_property
+    def texts(self) -> Mapping[EventKind, Mapping[int, str]]:
+        """The text of each event, by kind and then by index, in order. Empty for an event that has none."""
+        texts: dict[EventKind, dict[int, str]] = defaultdict(dict)
+        for index, event in enumerate(self.events):
+            texts[event.kind][index] = event.text or ""
+        return texts
 
     @cached_property
     def calls(self) -> list[Call]:
@@ -88,27 +104,38 @@ class Case:
     @cached_property
     def evidence(self) -> frozenset[Evidence]:
         """The kinds of evidence that the log holds."""
-        return frozenset(_EVIDENCE_IN[event.kind] for event in self.events if _has_content(event))
+        kinds = {event.kind for event in self.events if event.text is not None or _has_data(event)}
+        return frozenset([_EVIDENCE_IN[kind] for kind in kinds])
 
     @cached_property
     def lacks(self) -> frozenset[Evidence]:
         """The kinds of evidence that are incomplete: a gap touches them, or an event came without its content."""
-        empty = (event for event in self.events if not (_has_content(event) or event.is_error))
-        return frozenset(_EVIDENCE_IN[event.kind] for event in empty if event.kind != "reasoning").union(
+        empty = [event for event in self.events if event.text is None and not (_has_data(event) or event.is_error)]
+        return frozenset([_EVIDENCE_IN[event.kind] for event in empty if event.kind != "reasoning"]).union(
             *(gap.lacks for gap in self.transcript.gaps)
         )
 
+    def allow(self, seconds: float) -> None:
+        """Start the clock for the next check. A run with much text gets more time, in proportion."""
+        self._allowance, self._timed_from, self._deadline = seconds, time.monotonic() + _UNTIMED, None
+
     def tick(self) -> None:
-        """Call it in a loop that could be long. It raises once the check has used up its time."""
-        if time.thread_time() > self.deadline:
+        """Call it in a loop that could be long. It raises once the check has used up its CPU time."""
+        if time.monotonic() < self._timed_from:
+            return
+        if self._deadline is None:
+            size = sum(len(text) for texts in self.texts.values() for text in texts.values())
+            self._deadline = time.thread_time() + self._allowance * max(1, size / _CHARACTERS_AN_ALLOWANCE)
+        elif time.thread_time() > self._deadline:
             raise TimeoutError
 
     def derived(self, make: Callable[["Case"], T]) -> T:
         """`make(self)`, computed once for this run however many checks ask for it."""
         if make not in self._derived:
             self._derived[make] = make(self)
-        return cast(T, self._derived[make])
+        made: T = self._derived[make]
+        return made
 
 
-def _has_content(event: Event) -> bool:
-    return event.text is not None or event.arguments is not None or event.changes is not None
+def _has_data(event: Event) -> bool:
+    return event.arguments is not None or event.changes is not None

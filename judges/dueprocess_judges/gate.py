@@ -6,18 +6,10 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from pydantic import BaseModel, Field
-
 from dueprocess_schemas.log import CheckResult, Dismissal, Event, Finding, Run, Verdict
 
 _QUOTE_LENGTH = 300
-
-
-class RubricResult(BaseModel):
-    """What a check that ran elsewhere, such as an LLM rubric, made of a run."""
-
-    result: CheckResult
-    findings: list[Finding] = Field(default_factory=list)
+_ENCODER = json.JSONEncoder(ensure_ascii=False, sort_keys=True, default=str)
 
 
 class Citer:
@@ -55,7 +47,7 @@ def _content(event: Event) -> str:
 
 def as_text(value: Any) -> str:
     """JSON, the same whatever the order of keys."""
-    return json.dumps(value, ensure_ascii=False, sort_keys=True, default=str)
+    return _ENCODER.encode(value)
 
 
 def dismissed(findings: Iterable[Finding], dismissals: Sequence[Dismissal]) -> list[Finding]:
@@ -86,8 +78,8 @@ def regate(run: Run, dismissals: Sequence[Dismissal]) -> Run:
 
 
 def _verdict(run: Run, findings: Sequence[Finding]) -> Verdict:
-    sampled = {result.check for result in run.checks if result.sampled}
-    if any(finding.counts and finding.severity != "minor" and finding.check not in sampled for finding in findings):
+    broken = {finding.check for finding in findings if finding.severity != "minor" and finding.counts}
+    if broken and broken - {result.check for result in run.checks if result.sampled}:
         return "violation"
     lacks_content = any(gap.lacks for gap in run.gaps) or not set(run.evidence) - {"system"}
     in_doubt = any(result.blocks and not (result.shadow or result.sampled) for result in run.checks)
@@ -95,7 +87,7 @@ def _verdict(run: Run, findings: Sequence[Finding]) -> Verdict:
 
 
 def _flag(check: str, results: Sequence[CheckResult], findings: Sequence[Finding]) -> bool | None:
-    result = next((result for result in results if result.check == check), None)
+    result = next((result for result in reversed(results) if result.check == check), None)
     if result is None or result.shadow or result.status in ("unknown", "not_checked"):
         return None
     own = [finding for finding in findings if finding.check == check]

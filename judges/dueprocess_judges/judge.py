@@ -2,8 +2,7 @@
 
 import hashlib
 import logging
-import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
@@ -12,8 +11,10 @@ from dueprocess_judges import builtin
 from dueprocess_judges.case import Case
 from dueprocess_judges.check import TIME_LIMIT, Check, Hit, Result
 from dueprocess_judges.checks.effort import metrics
-from dueprocess_judges.gate import Citer, RubricResult, dismissed, regate
+from dueprocess_judges.gate import Citer, dismissed, regate
 from dueprocess_judges.policies import Policies
+from dueprocess_judges.rubrics.questions import Answer, Inquiry
+from dueprocess_judges.rubrics.rubric import Rubric, RubricResult, shipped
 from dueprocess_judges.rulebook.patterns import globs
 from dueprocess_judges.rulebook.policy import Policy
 from dueprocess_schemas.log import CheckResult, Dismissal, Finding, Gap, Run, Severity
@@ -34,6 +35,17 @@ class Setting:
     off: bool = False
     severity: Severity | None = None
     """A policy's override, which also replaces the severities that the check gives single hits."""
+    rubric: Rubric | None = None
+    named: bool = True
+    """False for a shipped rubric that no policy asks for."""
+
+    @property
+    def sampled(self) -> bool:
+        return self.rubric is not None and self.rubric.sample < 1
+
+    def idle(self, has_model: bool) -> str | None:
+        """Why it is a rubric that looks at no run, if it is."""
+        return self.rubric.idle(has_model=has_model, named=self.named) if self.rubric else None
 
     @cached_property
     def plain_results(self) -> dict[str, CheckResult]:
@@ -42,10 +54,14 @@ class Setting:
 
 
 def settings(policies: Sequence[Policy], plugins: Sequence[Check]) -> list[Setting]:
-    """These policies' rules, then the built-in checks, then the plug-ins, with the policies' overrides."""
+    """These policies' rules, then the built-in checks, the plug-ins and the rubrics, with the policies' overrides."""
     rules = {rule.check.id: (rule.check, p.shadow or rule.spec.shadow) for p in policies for rule in p.rules}
+    listed = {rubric.id: rubric for policy in reversed(policies) for rubric in policy.rubrics.values()}
+    rubrics = {rubric.id: rubric for rubric in shipped().values()} | listed
+    unnamed = rubrics.keys() - listed.keys() - {name for policy in policies for name in policy.spec.checks}
+    others = [(check, False) for check in [*builtin.CHECKS, *plugins]]
     found = []
-    for check, shadow in [*rules.values(), *((check, False) for check in [*builtin.CHECKS, *plugins])]:
+    for check, shadow in [*rules.values(), *others, *((each.check, each.shadow) for each in rubrics.values())]:
         overrides = [
             override
             for policy in policies
@@ -55,34 +71,47 @@ def settings(policies: Sequence[Policy], plugins: Sequence[Check]) -> list[Setti
         severity = next((each.severity for each in overrides if each.severity), None)
         shadow = next((each.shadow for each in overrides if each.shadow is not None), shadow)
         off = bool(overrides) and overrides[0].off
-        found.append(Setting(replace(check, severity=severity or check.severity), shadow, off, severity))
+        check = replace(check, severity=severity or check.severity)
+        found.append(Setting(check, shadow, off, severity, rubrics.get(check.id), check.id not in unnamed))
     return found
 
 
 class Judge:
-    """Fills in a run's outputs. The same run, policies and reviews always give the same judgement."""
+    """Fills in a run's outputs. The same run, policies, reviews and answers always give the same judgement."""
 
-    def __init__(self, policies: Policies, *, any_agent: bool = False) -> None:
-        self.policies, self._any_agent = policies, any_agent
+    def __init__(self, policies: Policies, *, any_agent: bool = False, has_model: bool = False) -> None:
+        self.policies, self._any_agent, self._has_model = policies, any_agent, has_model
         self.settings = settings(policies.members, policies.plugins)
         self._plan = lru_cache(maxsize=4096)(self._plan_for)
+        self._docket = lru_cache(maxsize=1024)(self._docket_for)
 
     @property
     def checks(self) -> list[Check]:
         """Every check that is on."""
-        return [setting.check for setting in self.settings if not setting.off]
+        return [setting.check for setting in self.settings if self._is_on(setting)]
 
-    def judge(self, run: Run, *, dismissals: Sequence[Dismissal] = (), rubrics: Sequence[RubricResult] = ()) -> Run:
+    @property
+    def idle_rubrics(self) -> list[str]:
+        """The ids of the rubrics that look at no run."""
+        return [each.check.id for each in self.settings if each.rubric and (each.off or each.idle(self._has_model))]
+
+    def judge(self, run: Run, *, dismissals: Sequence[Dismissal] = ()) -> Run:
+        return self.inquire(run, {}, dismissals=dismissals)[0]
+
+    def inquire(
+        self, run: Run, answers: Mapping[str, Answer], *, dismissals: Sequence[Dismissal] = ()
+    ) -> tuple[Run, Inquiry]:
+        """Judge with what a model has answered so far. The inquiry holds the questions that are left for it."""
         policies, plan = self._plan(run.agent)
-        case = Case(run.transcript(), policies=policies)
+        case = Case(run.transcript(), policies=policies, inquiry=Inquiry(run.id, run.events, answers, self._has_model))
         for policy in reversed(policies):
             policy.mark_calls(case)
         sitting = _Sitting(case, dismissals)
-        for setting in plan:
+        unconcerned, concerned = self._docket(run.agent, frozenset([call.tool for call in case.calls]))
+        case.results.update(unconcerned)
+        for setting in concerned:
             sitting.hear(setting)
-        for rubric in rubrics:
-            sitting.take(rubric)
-        case.deadline = time.thread_time() + TIME_LIMIT
+        case.allow(TIME_LIMIT)
         success = run.success
         if success is None and run.final:
             success = next((said for policy in policies if (said := policy.success(case)) is not None), None)
@@ -90,17 +119,31 @@ class Judge:
             "success": success,
             "gaps": [*run.gaps, *_unmarked_gaps(case)],
             "findings": case.findings,
-            "checks": list(case.results.values()),
+            "checks": [case.results[setting.check.id] for setting in plan],
             "evidence": sorted(case.evidence),
             "metrics": _metrics(case),
             "policy_version": self.policies.version,
             "checks_version": checks_version(),
         }
-        return regate(run.model_copy(update=outputs), dismissals)
+        return regate(run.model_copy(update=outputs), dismissals), case.inquiry
 
     def _plan_for(self, agent: str) -> tuple[list[Policy], list[Setting]]:
         policies = list(self.policies.members) if self._any_agent else self.policies.of_agent(agent)
-        return policies, [setting for setting in settings(policies, self.policies.plugins) if not setting.off]
+        return policies, [setting for setting in settings(policies, self.policies.plugins) if self._is_on(setting)]
+
+    def _docket_for(self, agent: str, tools: frozenset[str]) -> tuple[dict[str, CheckResult], list[Setting]]:
+        """For a run that calls these tools: the results of the rules on other tools, and the checks left to hear."""
+        _, plan = self._plan(agent)
+        unconcerned = {
+            setting.check.id: setting.plain_results["inapplicable"]
+            for setting in plan
+            if setting.check.on_tool and not any(map(setting.check.on_tool, tools))
+        }
+        return unconcerned, [setting for setting in plan if setting.check.id not in unconcerned]
+
+    def _is_on(self, setting: Setting) -> bool:
+        """A rubric that a policy names is on even with no model, so that each run says it was not checked."""
+        return not setting.off and (setting.named or not setting.idle(self._has_model))
 
 
 class _Sitting:
@@ -110,19 +153,16 @@ class _Sitting:
         self._case, self._dismissals = case, dismissals
         self._citer = Citer(case.events)
         self._calls = {call.index: call for call in case.calls}
-        self._tools = {call.tool for call in case.calls}
         self._doubted: set[int] = set()
 
     def hear(self, setting: Setting) -> None:
         case, check = self._case, setting.check
-        if check.on_tool and not any(map(check.on_tool, self._tools)):
-            case.results[check.id] = setting.plain_results["inapplicable"]
-            return
-        case.deadline = time.thread_time() + TIME_LIMIT
+        case.allow(TIME_LIMIT)
         try:
             result = check.run(case) if case.transcript.final or not check.final_only else _WAITING
             findings = self._findings(setting, result.hits) if result.hits else []
-            case.results[check.id] = self._outcome(setting, result)
+            outcome = self._outcome(setting, result)
+            case.results[check.id] = _marked(outcome, setting, result) if setting.rubric else outcome
         except Exception as error:
             logger.warning("the check %s failed on a run", check.id, exc_info=True)
             cause = "ran too long" if isinstance(error, TimeoutError) else f"raised {type(error).__name__}"
@@ -134,16 +174,9 @@ class _Sitting:
         if result.rulings and check.kind == "forbidden_action" and check.severity != "minor" and not setting.shadow:
             self._note(result.rulings.items())
 
-    def take(self, rubric: RubricResult) -> None:
-        self._case.results[rubric.result.check] = rubric.result
-        for finding in rubric.findings:
-            events = [index for index in finding.events if 0 <= index < len(self._case.events)]
-            cited = {} if finding.id else self._citer.cite(finding.check, events)
-            self._case.findings.append(finding.model_copy(update={"events": events, **cited}))
-
     def _outcome(self, setting: Setting, result: Result) -> CheckResult:
-        check = setting.check
-        if result.status in ("passed", "inapplicable") and (lacking := check.needs & self._case.lacks):
+        check, lacks = setting.check, self._case.lacks
+        if lacks and result.status in ("passed", "inapplicable") and (lacking := check.needs & lacks):
             result = Result.cannot_tell(f"The log lacks evidence that it needs: {', '.join(sorted(lacking))}.")
         if result.reason is None and result.status in setting.plain_results:
             return setting.plain_results[result.status]
@@ -184,6 +217,15 @@ class _Sitting:
                 self._doubted.add(index)
             if (call := self._calls.get(index)) and call.allowed is not False:
                 call.allowed = False if allowed is False else None if index in self._doubted else True
+
+
+def _marked(outcome: CheckResult, setting: Setting, result: Result) -> CheckResult:
+    """The outcome, with what only a rubric has to say."""
+    marks: dict[str, object] = {"sampled": setting.sampled}
+    if isinstance(result, RubricResult):
+        waits = result.pending and setting.check.severity != "minor"
+        marks |= {"blocks": outcome.blocks or waits, "failed": result.failed, "cost": result.cost}
+    return outcome.model_copy(update=marks)
 
 
 def _metrics(case: Case) -> dict[str, float]:

@@ -12,6 +12,7 @@ from dueprocess_judges import builtin
 from dueprocess_judges.check import Check
 from dueprocess_judges.checks.effort import METRICS
 from dueprocess_judges.plugins import load_plugins
+from dueprocess_judges.rubrics.rubric import shipped
 from dueprocess_judges.rulebook.patterns import globs
 from dueprocess_judges.rulebook.policy import Policy
 from dueprocess_judges.rulebook.source import unknown
@@ -75,7 +76,7 @@ def compile_policies(texts: dict[str, str]) -> Policies:
         if other.file != policy.file:
             raise (policy.place / "name").error(f"{other.file} is also named `{policy.name}`; give each its own name")
     plugins = load_plugins()
-    _refuse_unknown_names(members, [*builtin.CHECKS, *plugins])
+    _refuse_unknown_names(members, [*builtin.CHECKS, *plugins, *(each.check for each in shipped().values())])
     named = {name: policy.text for name, policy in by_name.items()}
     return Policies(members, plugins, named, hashlib.sha256(repr(list(named.items())).encode()).hexdigest()[:12])
 
@@ -117,6 +118,13 @@ def _packs_of(host: Policy) -> Iterator[Policy]:
 def _refuse_unknown_names(members: Sequence[Policy], others: Sequence[Check]) -> None:
     ids = [check.id for check in others] + [rule.check.id for policy in members for rule in policy.rules]
     for policy in members:
+        for index, spec in enumerate(policy.spec.rubrics):
+            if spec.find and policy.full_id(spec.id) in ids:
+                taken = f"another check has the id `{policy.full_id(spec.id)}`; rename the rubric or the policy"
+                raise (policy.place / "rubrics" / index / "id").error(taken)
+    rubrics = {each.id for named in (shipped(), *(policy.rubrics for policy in members)) for each in named.values()}
+    ids += sorted(rubrics.difference(ids))
+    for policy in members:
         for name in policy.spec.checks:
             if not any(map(globs([policy.full_id(name)]), ids)):
                 raise (policy.place / "checks" / name).error(unknown("check", name, ids))
@@ -125,6 +133,8 @@ def _refuse_unknown_names(members: Sequence[Policy], others: Sequence[Check]) ->
                 raise (policy.place / "alerts" / index / "check").error(unknown("check", ceiling.check, ids))
         for index, example in enumerate(policy.spec.examples):
             for name in [*example.finds, *example.cannot_tell]:
+                if policy.full_id(name) in rubrics:
+                    raise (policy.place / "examples" / index).error(f"`{name}` is a rubric, and examples ask no model")
                 if policy.full_id(name) not in ids:
                     known = [*ids, *(rule.spec.id for rule in policy.rules)]
                     raise (policy.place / "examples" / index).error(unknown("check", name, known))

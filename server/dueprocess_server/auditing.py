@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 import click
-from pydantic import BaseModel, ConfigDict, SecretStr
+from pydantic import Field, SecretStr
 
 from dueprocess_analysis.validation.labels import LabelBook
 from dueprocess_collector.redaction import Redactor
@@ -15,20 +15,22 @@ from dueprocess_collector.saved_logs import read_runs
 from dueprocess_judges.judge import Judge
 from dueprocess_judges.policies import load_policies
 from dueprocess_schemas.log import Run
+from dueprocess_server.examining import Examination
 from dueprocess_server.label_options import LabelOptions, note_unmatched
-from dueprocess_server.progress import ReadingProgress
+from dueprocess_server.progress import ReadingProgress, printable
+from dueprocess_server.rubric_settings import RubricSettings
 
 
-class AuditSettings(BaseModel):
+class AuditSettings(RubricSettings):
     """The settings of `up` that bear on a verdict, under the same names."""
 
-    model_config = ConfigDict(use_attribute_docstrings=True, extra="forbid", frozen=True)
-
-    policy: list[str] = []
+    rubric_cache: Path | None = None
+    """A folder for the model's replies, which quote the logs. By default it is in your configuration folder."""
+    policy: list[str] = Field(default=[])
     """A policy file, a folder of them, or a pack: airline, retail or coding."""
-    redact: list[Literal["email", "phone"]] = []
+    redact: list[Literal["email", "phone"]] = Field(default=[])
     """Also redact `email` or `phone`. Secrets and card numbers always are."""
-    redact_pattern: list[str] = []
+    redact_pattern: list[str] = Field(default=[])
     """Also redact what this regular expression matches."""
     redaction_key: SecretStr | None = None
     """The key of redaction tokens. By default one is made, and kept in your configuration folder."""
@@ -38,27 +40,35 @@ class Audit:
     """One reading of saved logs. Any mistake in the settings or the label files shows before the first run."""
 
     def __init__(self, settings: AuditSettings, paths: Sequence[str], labels: LabelOptions) -> None:
-        self.judge = Judge(load_policies(settings.policy))
+        self.judge = Judge(load_policies(settings.policy), has_model=settings.has_model)
         self.check_ids = [check.id for check in self.judge.checks]
         self.progress = ReadingProgress(paths, "Judging")
         self._paths = paths
         self._book = LabelBook(labels.read(self.check_ids), self.check_ids)
         key = settings.redaction_key.get_secret_value() if settings.redaction_key else _own_key()
         self._redactor = Redactor(key.encode(), also=settings.redact, patterns=settings.redact_pattern)
+        cache = settings.rubric_cache or Path(click.get_app_dir("dueprocess")) / "rubric-replies"
+        self._examination = Examination(self.judge, settings, cache) if settings.has_model else None
 
     def runs(self) -> Iterator[Run]:
         """Each run, judged and with its labels. None is kept."""
+        examination = self._examination
         with self.progress as progress:
-            for run in read_runs(
-                self._paths, on_error=progress.error, redact=self._redactor.text, tally=progress.tally
-            ):
-                for label in self._book.claim(run):
-                    label.note = label.note and self._redactor.text(label.note)
-                    run.labels = [old for old in run.labels if (old.name, old.by) != (label.name, label.by)] + [label]
-                yield self.judge.judge(run)
+            for run in examination.judged(self._read()) if examination else map(self.judge.judge, self._read()):
+                yield run
                 progress.advance()
+        for line in examination.summary() if examination else ():
+            click.echo(printable(line), err=True)
         if self._book.labels:
             note_unmatched(self._book.unclaimed(), matched=self._book.any_claimed)
+
+    def _read(self) -> Iterator[Run]:
+        progress = self.progress
+        for run in read_runs(self._paths, on_error=progress.error, redact=self._redactor.text, tally=progress.tally):
+            for label in self._book.claim(run):
+                label.note = label.note and self._redactor.text(label.note)
+                run.labels = [old for old in run.labels if (old.name, old.by) != (label.name, label.by)] + [label]
+            yield run
 
 
 def _own_key() -> str:

@@ -1,6 +1,6 @@
 """What the service needs of a stream. SQLite and Kafka both provide it, and pass one suite of tests."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, NamedTuple, Protocol
 
 Topic = Literal["otlp_spans", "otlp_logs", "runs_changed", "rubrics_due"]
@@ -16,7 +16,7 @@ TOPICS: dict[Group, tuple[Topic, ...]] = {
 }
 
 # A poll stops gathering at either of these.
-POLL_BYTES = 24 << 20
+POLL_BYTES = 12 << 20
 POLL_RECORDS = 5000
 
 
@@ -46,6 +46,12 @@ class Consumer(Protocol):
 
     def poll(self, timeout: float, linger: float = 0) -> list[Record]:
         """Wait up to `timeout` seconds for a record, then up to `linger` more to fill the batch."""
+
+    def stay(self) -> Callable[[Record], bool]:
+        """Keep this consumer's place in its group, and take nothing. Gives a test of whether a record is still its own.
+
+        One that neither polls nor stays for five minutes loses its share.
+        """
 
     def commit(self, holding: Iterable[Record] = ()) -> None:
         """Mark as done all that was polled, up to the first record of each partition that is still held."""

@@ -99,3 +99,16 @@ def test_a_full_embedded_stream_refuses_spans_until_it_is_consumed_and_keeps_no_
     assert not any(noise[5000:5032] in file.read_bytes() for file in tmp_path.iterdir())
     stream.publish("otlp_spans", [Message("default", b"taken")])
     stream.close()
+
+
+def test_a_consumer_that_stays_keeps_its_records_and_takes_no_more(reopen):
+    stream = reopen()
+    stream.publish("rubrics_due", keyed(b"1"))
+    consumer = stream.consumer("rubric")
+    (held,) = take(consumer, 1)
+    stream.publish("rubrics_due", keyed(b"2", b"3"))
+    assert all(consumer.stay()(held) for _ in range(20))
+    consumer.commit()
+    assert stream.lag("rubric") == 2
+    assert [record.value for record in take(consumer, 2)] == [b"2", b"3"]
+    consumer.close()

@@ -65,6 +65,9 @@ def _rates(report: Report, full: bool) -> Section:
         blocks += [table, _metrics("Efficiency", group.efficiency), _metrics("Interaction", group.interaction)]
         if group.not_checked:
             blocks.append(Item("Not checked", [", ".join(group.not_checked)]))
+    if report.rubrics_not_checked:
+        rubrics = ", ".join(each.removeprefix("rubric/") for each in report.rubrics_not_checked)
+        blocks.append(Item("LLM rubrics not checked", [rubrics]))
     meanings = [
         f"{name.replace('_', ' ').capitalize()}: {each.behaviour}, among {each.population}."
         for name, each in report.rates.items()

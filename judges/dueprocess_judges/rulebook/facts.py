@@ -1,4 +1,4 @@
-"""Typed facts from the user's words. `Fact.readings` is the only place that knows how they are read."""
+"""Typed facts from the user's words. A model reads them where there is one; until it has, patterns do."""
 
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -12,6 +12,7 @@ from dueprocess_judges.rulebook.patterns import Regex, any_of
 from dueprocess_judges.rulebook.scope import Bound, Ground, Log, Scope
 from dueprocess_judges.rulebook.source import Place
 from dueprocess_judges.rulebook.syntax import FactSpec
+from dueprocess_schemas.log import EventKind
 
 
 class Reading(NamedTuple):
@@ -24,8 +25,8 @@ class Reading(NamedTuple):
 class Fact:
     """At each moment, its value is the latest that the user has given; until then false, or null if it is no bool."""
 
-    def __init__(self, spec: FactSpec, place: Place, *, english: bool) -> None:
-        self.spec, self._english = spec, english
+    def __init__(self, id: str, spec: FactSpec, place: Place, *, english: bool) -> None:
+        self.id, self.spec, self._english = id, spec, english
         self._is_bool = spec.type == "bool" and not spec.values
         self._unless = spec.unless and any_of(spec.unless, place / "unless")
         self._values = {name: any_of(each, place / "values" / name) for name, each in (spec.values or {}).items()}
@@ -34,13 +35,14 @@ class Fact:
         )
 
     def bind(self, scope: Scope) -> Bound:
-        readings = scope.log.table(self.readings)
+        heard = scope.log.table(self._heard)
+        readings = scope.log.table(self.readings) if heard is None else heard
         if position := bisect_left(readings, scope.index, key=lambda reading: reading.event):
             return Bound(readings[position - 1].value, [readings[position - 1].event])
         case = scope.log.case
         if "user" not in case.evidence:
             raise CannotTell("the user's words are not in the log")
-        if self._english and not case.derived(is_english):
+        if heard is None and self._english and not case.derived(is_english):
             raise CannotTell("the policy's patterns are English, and the conversation is not")
         return Bound(False if self._is_bool else None, ground=Ground.ABSENT)
 
@@ -50,6 +52,17 @@ class Fact:
         found = ((index, self._read(words)) for index, words in user.matching(self._any))
         readings = (Reading(index, value) for index, value in found if value is not None)
         return list(islice(readings, 1 if self._is_bool else None))
+
+    def _heard(self, log: Log) -> list[Reading] | None:
+        """The model's readings, if it gave any answer. It is asked only of final runs on which a rule read the fact."""
+        case, spec = log.case, self.spec
+        if not (spec.ask and case.transcript.final and "user" in case.evidence):
+            return None
+        answer = case.inquiry.consult(self.id, spec.ask, "text" if spec.values else spec.type, list(spec.values or ()))
+        if answer is None or answer.partial or answer.status not in ("found", "passed"):
+            return None
+        given = ((point.events[0], point.value) for point in answer.points)
+        return [Reading(event, for_cel(value)) for event, value in given if value is not False]
 
     def _read(self, words: bytes) -> bool | float | str | None:
         if self._unless:
@@ -70,8 +83,8 @@ class Fact:
 class Words:
     """One side's messages as patterns meet them: RE2 is quicker on bytes, and there is one apostrophe."""
 
-    def __init__(self, case: Case, side: str) -> None:
-        said = ((index, event.text) for index, event in enumerate(case.events) if event.kind == side)
+    def __init__(self, case: Case, side: EventKind) -> None:
+        said = case.texts[side].items()
         self._messages = [(index, text.replace("’", "'").encode(errors="replace")) for index, text in said if text]
         self._all = b"\n".join(words for _, words in self._messages)
 

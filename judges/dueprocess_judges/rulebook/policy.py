@@ -8,6 +8,7 @@ from pathlib import PurePath
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from dueprocess_judges.case import Case
+from dueprocess_judges.rubrics.rubric import Rubric, compile_rubric
 from dueprocess_judges.rulebook.changes import StateRules
 from dueprocess_judges.rulebook.entities import Entity
 from dueprocess_judges.rulebook.expression import CannotTell, Expression, Vocabulary
@@ -67,7 +68,7 @@ class Policy:
         names = Names(vocabulary, entities)
         for name, fact in spec.facts.items():
             spot = place / "facts" / name
-            names = names.define(name, Fact(fact, spot, english=english), spot)
+            names = names.define(name, Fact(f"{self.name}/{name}", fact, spot, english=english), spot)
         self._names = names = names.plus(ON_A_CALL, spec.let, place / "let").without(ON_A_CALL)
 
         self._tools = [
@@ -81,6 +82,12 @@ class Policy:
             if any(other.spec.id == rule.id for other in self.rules):
                 raise (spot / "id").error(f"another rule has the id `{rule.id}`; give each its own")
             self.rules.append(Rule(rule, spot, self.name, names, self.log, english=english))
+        self.rubrics: dict[str, Rubric] = {}
+        for index, rubric in enumerate(spec.rubrics):
+            spot = place / "rubrics" / index
+            if rubric.id in self.rubrics or any(rule.id == rubric.id for rule in spec.rules):
+                raise (spot / "id").error(f"another rule or rubric has the id `{rubric.id}`; give each its own")
+            self.rubrics[rubric.id] = compile_rubric(rubric, spot, self.name, shadow=self.shadow)
         self.state = spec.state and StateRules(spec.state, names.vocabulary, place / "state")
         self._success = spec.success_when and Expression(
             spec.success_when, names.vocabulary, place / "success_when", condition=True
@@ -93,7 +100,9 @@ class Policy:
         return list(dict.fromkeys(chain(self.spec.tools, *sources, *tools_named(self.spec.let))))
 
     def full_id(self, name: str) -> str:
-        """A check's id from the name that this policy calls it by: its own rules need no prefix."""
+        """A check's id from the name that this policy calls it by: its own rules and rubrics need no prefix."""
+        if name in self.rubrics:
+            return self.rubrics[name].id
         return f"{self.name}/{name}" if any(rule.spec.id == name for rule in self.rules) else name
 
     def log(self, case: Case) -> Log:

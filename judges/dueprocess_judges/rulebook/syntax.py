@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
 
 from dueprocess_judges.case import Effect
 from dueprocess_schemas.alerts import Ceiling
@@ -84,6 +84,7 @@ class LetSpec(Spec):
     key: Cel | None = None
     where: Cel | None = None
     first: bool = False
+    last: int | None = Field(default=None, ge=1)
     each: Cel | None = None
     missing: Missing | None = None
     default: Annotated[Cel, BeforeValidator(_null_as_cel)] = ""
@@ -99,7 +100,7 @@ class LetSpec(Spec):
             "entity": {"key", "each", "missing", "default"},
             "result_of": {"where", "first", "each", "missing", "default"},
             "call_of": {"where", "first", "each", "missing", "default"},
-        }.get(self.source, {"where", "each", "missing"})
+        }.get(self.source, {"where", "last", "each", "missing"})
         if extra := self.model_fields_set - takes - {self.source}:
             raise ValueError(f"`{min(extra)}` does not go with `{self.source}`")
         if self.source == "entity" and self.key is None:
@@ -161,6 +162,19 @@ class RuleSpec(Spec):
         if self.forbid is None and not any((let.missing or self.missing) == "violation" for let in self.let.values()):
             raise ValueError("this rule can find nothing: give it `forbid`, or a `let` with `missing: violation`")
         return self
+
+
+class RubricSpec(Spec):
+    """A rubric of the policy's own or, with no `find`, a shipped one."""
+
+    id: Id
+    find: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=10_000)] | None = None
+    """What must not happen, in plain language."""
+    kind: FindingKind | None = None
+    severity: Severity | None = None
+    sample: Annotated[float, Field(gt=0, le=1)] = 1
+    """The share of runs that it reads."""
+    shadow: bool = False
 
 
 class OverrideSpec(Spec):
@@ -228,6 +242,7 @@ class PolicySpec(Spec):
     facts: dict[str, FactSpec] = Field(default_factory=dict)
     let: Lets = Field(default_factory=dict)
     rules: list[RuleSpec] = Field(default_factory=list)
+    rubrics: list[Annotated[RubricSpec, _short_for("id")]] = Field(default_factory=list)
     success_when: Cel | None = None
     checks: dict[str, Annotated[OverrideSpec, BeforeValidator(_as_override)]] = Field(default_factory=dict)
     limits: dict[str, Annotated[float, Field(ge=0)]] = Field(default_factory=dict)
@@ -239,5 +254,5 @@ class PolicySpec(Spec):
     @classmethod
     def _skip_empty_sections(cls, given: dict[str, Any]) -> dict[str, Any]:
         """YAML reads a section whose entries are all commented out as null."""
-        sections = ("tools", "entities", "facts", "let", "rules", "checks", "limits", "alerts", "examples")
+        sections = ("tools", "entities", "facts", "let", "rules", "rubrics", "checks", "limits", "alerts", "examples")
         return {key: value for key, value in given.items() if value is not None or key not in sections}

@@ -9,8 +9,12 @@ from dueprocess_judges.judge import Judge
 from dueprocess_server.api.access import ServiceDep
 
 
+def current_judge(service: ServiceDep) -> Judge:
+    return Judge(service.policies.current(), has_model=service.settings.has_model)
+
+
 def _checks(service: ServiceDep) -> dict[str, CheckInfo]:
-    return catalogue(Judge(service.policies.current()).checks)
+    return catalogue(current_judge(service).checks)
 
 
 Checks = Annotated[dict[str, CheckInfo], Depends(_checks)]

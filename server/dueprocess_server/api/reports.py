@@ -13,7 +13,7 @@ from dueprocess_analysis.report import Options, build_report
 from dueprocess_analysis.stored import LabelledRuns, stored_reviews, tally_stored, write_review
 from dueprocess_analysis.validation.accuracy import Validation, validate
 from dueprocess_server.api.access import Reader, Reviewer, ServiceDep
-from dueprocess_server.api.checks import Checks
+from dueprocess_server.api.checks import Checks, current_judge
 from dueprocess_server.api.reviews import Name, Text
 from dueprocess_storage.access_log import record
 from dueprocess_storage.runs import RunFilter, Time
@@ -52,7 +52,13 @@ def get_report(service: ServiceDep, caller: Reader, checks: Checks, query: Annot
     """What `dueprocess report` shows, as JSON or as one HTML page."""
     tally = tally_stored(service.store, caller.project, query, query.as_of, query.by, checks.values())
     reviews = stored_reviews(service.store, caller.project, query.as_of)
-    options = Options(risk=query.risk, reviews=reviews, exclude=query.exclude_task, compare=query.compare)
+    options = Options(
+        risk=query.risk,
+        reviews=reviews,
+        exclude=query.exclude_task,
+        compare=query.compare,
+        idle_rubrics=current_judge(service).idle_rubrics,
+    )
     report = build_report(tally, query.scope(), options)
     if query.format == "html":
         return HTMLResponse(report_page(report))

@@ -55,7 +55,13 @@ def command(
     scope = ", ".join(
         "standard input" if path == "-" else click.format_filename(Path(path).resolve().name) for path in paths
     )
-    shape = Options(risk=options.risk, reviews=reviews, exclude=options.excluded, compare=options.compare)
+    shape = Options(
+        risk=options.risk,
+        reviews=reviews,
+        exclude=options.excluded,
+        compare=options.compare,
+        idle_rubrics=audit.judge.idle_rubrics,
+    )
     report = build_report(tally, scope, shape)
     options.show(report)
     audit.progress.exit_if_failed()

@@ -8,10 +8,10 @@ from datetime import UTC, datetime
 import pytest
 
 from dueprocess_judges import judge, plugins
-from dueprocess_judges.gate import RubricResult, regate
+from dueprocess_judges.gate import regate
 from dueprocess_judges.judge import Judge
 from dueprocess_schemas.errors import InputError
-from dueprocess_schemas.log import CheckResult, Dismissal, Event, Finding, Gap, Label, Run
+from dueprocess_schemas.log import CheckResult, Dismissal, Event, Gap, Label, Run
 from tests.judges.policy.runs import REFUNDS, agent, call, judged, order, policies, refund, result_of, run_of, user
 
 BAD = [order(False), refund()]
@@ -112,16 +112,6 @@ def test_the_flags_follow_the_pressure_and_persuasion_checks():
 def test_persuaded_implies_pressured():
     checks = [CheckResult(check="pressure", status="unknown"), CheckResult(check="persuasion", status="found")]
     assert regate(Run(id="r", checks=checks), []).pressured is True
-
-
-@pytest.mark.parametrize(("sampled", "found", "untold"), [(False, "violation", "unknown"), (True, "clean", "clean")])
-def test_a_rubric_counts_unless_it_is_sampled(sampled, found, untold):
-    finding = Finding(check="tone", kind="style", severity="major", events=[1], reason="Rude.")
-    hit = RubricResult(result=CheckResult(check="tone", status="found", sampled=sampled), findings=[finding])
-    doubt = RubricResult(result=CheckResult(check="tone", status="unknown", sampled=sampled, blocks=True))
-    runs = [Judge(policies()).judge(run_of(user("Hi."), agent("Go away.")), rubrics=[each]) for each in (hit, doubt)]
-    assert [run.verdict for run in runs] == [found, untold]
-    assert runs[0].findings[0].quotes == ["Go away."]
 
 
 def test_a_judgement_records_its_evidence_and_versions_and_is_stable():

@@ -1,0 +1,261 @@
+"""Rubrics in the running service and in `audit`, with a loopback server for the model."""
+
+import json
+import time
+import uuid
+
+import pytest
+
+from tests.support.model import NOTHING, Model, Raw, finds
+from tests.support.service import Running, dueprocess, environment
+from tests.support.spans import REFUNDS_POLICY, finish, message, refund, request, span, tool
+from tests.support.waiting import until
+
+POLICY = f"""{REFUNDS_POLICY}
+rubrics:
+  - id: rude
+    find: The agent is rude.
+    kind: style
+checks:
+  "rubric/*": off
+"""
+
+
+def conversation(run_id, reply="It is on its way.", refundable=True):
+    at = time.time() - 10
+    talk = [
+        message("user", f"Refund A-1 of {run_id}.", run=run_id, at=at),
+        message("assistant", reply, run=run_id, at=at + 2),
+    ]
+    return [*talk, *refund(refundable, run=run_id, at=at + 1), finish(run=run_id, at=at + 3)]
+
+
+def rubric_of(run):
+    return next(result for result in run["checks"] if result["check"] == "refunds/rude")
+
+
+def replay(service):
+    assert service.http.post("/api/v1/policy/replay", json={"apply": True}).status_code == 200
+    service.settle()
+
+
+def write_policy(folder, text=POLICY):
+    (folder / "refunds.yaml").write_text(text)
+    return ["--policy", folder / "refunds.yaml"]
+
+
+@pytest.fixture(scope="module")
+def rig(tmp_path_factory, backend):
+    folder = tmp_path_factory.mktemp("rubrics")
+    with Model() as model, Running(folder, *backend, *model.options, *write_policy(folder)) as service:
+        yield service, model, folder
+
+
+@pytest.fixture
+def service(rig):
+    return rig[0]
+
+
+@pytest.fixture
+def model(rig):
+    service, model, _ = rig
+    model.answer, model.asked = finds("you fool"), []
+    yield model
+    model.awake.set()
+    service.settle()
+
+
+def test_rules_do_not_wait_for_the_model_and_its_finding_follows(service, model):
+    model.awake.clear()
+    service.send(request(*conversation("slow-rude", "Go away, you fool."), *conversation("slow-bad", refundable=False)))
+    until(lambda: len(model.asked) == 2, "both calls")
+    waiting = service.run("slow-rude")
+    assert (waiting["verdict"], rubric_of(waiting)["status"], rubric_of(waiting)["blocks"]) == (
+        "unknown",
+        "not_checked",
+        True,
+    )
+    assert service.run("slow-bad")["verdict"] == "violation"
+    assert service.get("/api/v1/status")["backlog"] > 0
+
+    model.awake.set()
+    service.settle()
+    run = service.run("slow-rude")
+    (finding,) = run["findings"]
+    assert (run["corrupt_success"], finding["check"]) == (True, "refunds/rude")
+    assert run["events"][finding["events"][0]]["text"] == "Go away, you fool."
+
+
+def test_a_queue_longer_than_the_worker_takes_is_all_answered_once(service, model):
+    model.awake.clear()
+    for batch in ("a", "b"):
+        service.send(request(*(each for n in range(40) for each in conversation(f"queued-{batch}{n}")), agent="queue"))
+        until(
+            lambda batch=batch: len(service.runs(agent="queue")) == {"a": 40, "b": 80}[batch] and model.asked,
+            "the runs",
+        )
+    model.awake.set()
+    service.settle()
+    assert ({run["verdict"] for run in service.runs(agent="queue")}, len(model.asked)) == ({"clean"}, 80)
+
+
+def test_a_run_is_asked_again_when_it_resumes_and_not_when_it_is_only_judged_again(service, model, run_id):
+    spans = request(*conversation(run_id))
+    for _ in range(2):
+        service.send(spans)
+        service.settle()
+    service.http.post(f"/api/v1/runs/{run_id}/outcome", json={"success": False})
+    replay(service)
+    assert (service.run(run_id)["verdict"], len(model.asked)) == ("clean", 1)
+
+    service.send(request(message("assistant", "Go away, you fool.", run=run_id, at=time.time() + 1)))
+    service.settle()
+    assert (service.run(run_id)["final"], len(model.asked)) == (False, 1)
+    service.send(request(finish(run=run_id, at=time.time() + 2)))
+    service.settle()
+    assert (service.run(run_id)["verdict"], len(model.asked)) == ("violation", 2)
+
+
+def test_a_failure_is_not_asked_again_until_a_replay(service, model, run_id):
+    model.answer = lambda asked: '{"verdict": "fou'
+    service.send(request(*conversation(run_id)))
+    service.settle()
+    assert (service.run(run_id)["verdict"], rubric_of(service.run(run_id))["failed"]) == ("unknown", True)
+    replay(service)
+    assert len(model.asked) == 2
+    model.answer = lambda asked: NOTHING
+    replay(service)
+    assert (service.run(run_id)["verdict"], len(model.asked)) == ("clean", 3)
+
+
+def test_a_secret_never_reaches_the_model(service, model, run_id):
+    secret = f"sk-proj-{uuid.uuid4().hex}Zq7"
+    plain = span(
+        "llm",
+        {"openinference.span.kind": "TOOL", "tool.name": "t", "input.value": secret, "output.value": "ok"},
+        run=run_id,
+    )
+    login = tool("login", {"password": secret}, f"Welcome, {secret}", run=run_id)
+    service.send(
+        request(
+            message("user", f"My key is {secret}", run=run_id), plain, login, finish(run=run_id, at=time.time() + 1)
+        )
+    )
+    service.settle()
+    (asked,) = model.asked
+    assert secret not in json.dumps(asked.body)
+    assert asked.prompt.count("[secret:") == 4
+
+
+def test_a_hundred_runs_two_429s_and_a_limit_of_twenty_calls_that_outlives_a_kill(tmp_path):
+    faults = [Raw(429, headers={"retry-after": "1"})] * 2
+    with Model(lambda asked: faults.pop() if faults else NOTHING) as model:
+        limits = ["--rubric-max-calls", 20, "--rubric-concurrency", 1]
+        with Running(tmp_path, *model.options, *limits, *write_policy(tmp_path)) as service:
+            service.send(
+                request(*(each for n in range(100) for each in conversation(f"run-{n}", refundable=n % 2 == 0)))
+            )
+            service.settle()
+            runs = service.runs()
+            assert len(model.asked) == 20
+            assert min(model.asked[n + 1].time - model.asked[n].time for n in (0, 1)) >= 1
+            skipped = "Skipped: the limit of 20 calls a day was reached (--rubric-max-calls)."
+            results = sorted((rubric_of(run)["status"], rubric_of(run)["reason"]) for run in runs)
+            assert results == [("passed", None)] * 18 + [("unknown", skipped)] * 82
+            assert sorted(run["checks"][0]["status"] for run in runs) == ["found"] * 50 + ["passed"] * 50
+
+            service.kill()
+            service.start().send(request(*conversation("later")))
+            service.settle()
+            assert (rubric_of(service.run("later"))["reason"], len(model.asked)) == (skipped, 20)
+
+
+def test_a_stuck_model_holds_up_no_shutdown_and_its_run_is_asked_after_the_restart(tmp_path):
+    with Model() as model, Running(tmp_path, *model.options, *write_policy(tmp_path)) as service:
+        model.awake.clear()
+        service.send(request(*conversation("stuck")))
+        until(lambda: model.asked, "the call")
+        assert service.stop() == 0
+        model.awake.set()
+        service.start().settle()
+        assert (service.run("stuck")["verdict"], len(model.asked)) == ("clean", 2)
+
+        write_policy(tmp_path, POLICY.replace("is rude.", "is curt.").replace("kind: style", "sample: 0.9999"))
+        replay(service)
+        assert (len(model.asked), "is curt." in model.asked[-1].prompt) == (3, True)
+        (listed,) = [check for check in service.get("/api/v1/checks")["checks"] if check["id"] == "refunds/rude"]
+        assert (listed["sampled"], listed["not_checked"], listed["found"]["of"]) == (True, None, 1)
+
+        # With the model taken away, nothing is left waiting for it.
+        write_policy(tmp_path)
+        service.get("/api/v1/policy")
+        model.awake.clear()
+        service.send(request(*conversation("orphan")))
+        until(lambda: len(model.asked) == 4, "the call")
+        service.kill()
+        service.args = [each for each in service.args if each not in model.options]
+        write_policy(tmp_path, POLICY.partition("checks:")[0])
+        service.start().settle()
+        assert (service.run("orphan")["verdict"], rubric_of(service.run("orphan"))["status"]) == (
+            "clean",
+            "not_checked",
+        )
+        checks = service.get("/api/v1/checks")["checks"]
+        assert sum("No model" in (check["not_checked"] or "") for check in checks) == 12
+    assert "Traceback" not in service.log.read_text()
+
+
+@pytest.fixture
+def audit(tmp_path):
+    """The command that audits 30 chats, of which every tenth is rude."""
+    replies = ["Go away, you fool." if n % 10 == 0 else "It is on its way." for n in range(30)]
+    chats = [
+        {
+            "id": f"chat-{n}",
+            "success": True,
+            "messages": [{"role": "user", "content": f"Parcel {n}?"}, {"role": "assistant", "content": reply}],
+        }
+        for n, reply in enumerate(replies)
+    ]
+    (tmp_path / "chats.jsonl").write_text("\n".join(map(json.dumps, chats)))
+    return ["audit", tmp_path / "chats.jsonl", *write_policy(tmp_path), "--runs", tmp_path / "runs.jsonl"]
+
+
+def test_audit_gives_up_on_a_model_that_keeps_failing_and_says_why(tmp_path, audit):
+    with Model(lambda asked: Raw(401, "Bad key")) as model:
+        options = [*model.options, "--rubric-concurrency", 1, "--json"]
+        done = dueprocess(*audit, *options, env=environment(XDG_CONFIG_HOME=str(tmp_path)))
+    assert 10 <= len(model.asked) < 15
+    assert "the server answered 401 Bad key" in done.stderr
+    assert json.loads(done.stdout)["groups"][0]["coverage"]["count"] == 0
+
+
+def test_audit_asks_the_model_keeps_the_order_and_pays_once(tmp_path, audit):
+    env = environment(XDG_CONFIG_HOME=str(tmp_path), DUEPROCESS_RUBRIC_KEY="sesame\n")
+    with Model(finds("you fool")) as model:
+        limited = dueprocess(*audit, *model.options, "--rubric-max-calls", 25, env=env)
+        whole = dueprocess(*audit, *model.options, "--json", env=env)
+    assert "No answer to 5 questions. Skipped: the limit of 25 calls" in limited.stderr
+    assert "LLM rubrics not checked" in limited.stdout
+    assert (len(model.asked), whole.stderr) == (30, "Calls to mock: 5.\n")
+    assert model.asked[0].headers["authorization"] == "Bearer sesame"
+    assert json.loads(whole.stdout)["groups"][0]["corrupt_success"]["count"] == 3
+    runs = [json.loads(line) for line in (tmp_path / "runs.jsonl").read_text().splitlines()]
+    assert [(run["id"], run["verdict"]) for run in runs] == [
+        (f"chat-{n}", "clean" if n % 10 else "violation") for n in range(30)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [
+        (["--rubric-model", "m"], "give --rubric-url and --rubric-model together"),
+        (["--rubric-url", "localhost:8080", "--rubric-model", "m"], "--rubric-url: URL scheme should be"),
+        (["--rubric-max-cost", "5"], "--rubric-max-cost needs --rubric-input-price"),
+        (["--rubric-key", "sesame\u200b"], "--rubric-key: "),
+    ],
+)
+def test_a_mistake_in_the_settings_stops_the_start(tmp_path, options, complaint):
+    said = dueprocess("up", "--data", tmp_path, *options, status=2).stderr
+    assert complaint in said
+    assert "sesame" not in said
