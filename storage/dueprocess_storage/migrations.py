@@ -24,6 +24,11 @@ class Migration(NamedTuple):
     name: str
     sql: str
 
+    def statements(self, *, replicated: bool) -> list[str]:
+        """What applies it, in a database whose engine is or is not `Replicated`."""
+        texts = [text for text in [_LEDGER, *self.sql.split(";\n")] if text.strip()]
+        return [Template(text).safe_substitute(Replicated="Replicated" if replicated else "") for text in texts]
+
 
 def migrations() -> list[Migration]:
     folder = files("dueprocess_schemas") / "migrations"
@@ -53,9 +58,7 @@ def migrate(store: "Store") -> None:
     if not todo:
         return
     engine = store.query("SELECT engine FROM system.databases WHERE name = {name:String}", {"name": store.database})
-    replicated = "Replicated" if engine[0]["engine"] == "Replicated" else ""
     for migration in todo:
-        for statement in [_LEDGER, *migration.sql.split(";\n")]:
-            if statement.strip():
-                store.command(Template(statement).safe_substitute(Replicated=replicated))
+        for statement in migration.statements(replicated=engine[0]["engine"] == "Replicated"):
+            store.command(statement)
         store.insert("migrations", {"version": [migration.version], "name": [migration.name]})

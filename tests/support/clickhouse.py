@@ -85,7 +85,8 @@ class _Front(BaseHTTPRequestHandler):
             with tempfile.NamedTemporaryFile() as file:
                 file.write(body)
                 file.flush()
-                settings = "SETTINGS max_partitions_per_insert_block = 0"
+                given = "".join(f", {name} = '{value}'" for name, value in params.items() if name.startswith("insert_"))
+                settings = f"SETTINGS max_partitions_per_insert_block = 0{given}"
                 handle.query(f"{insert[1]} FROM INFILE '{file.name}' {settings} FORMAT {insert[2]}")
             return b""
         format_ = re.search(r"\sFORMAT (\w+)\s*$", sql)
