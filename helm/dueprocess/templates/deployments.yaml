@@ -59,6 +59,9 @@ spec:
             {{- if $answers }}
             {{- include "dueprocess.secretVariable" (list "DUEPROCESS_ADMIN_KEY" $.Values.adminKey) | nindent 12 }}
             {{- end }}
+            {{- if eq $role "rubric" }}
+            {{- include "dueprocess.secretVariable" (list "DUEPROCESS_RUBRIC_KEY" $.Values.rubricKey) | nindent 12 }}
+            {{- end }}
             {{- with $policies }}
             - name: DUEPROCESS_POLICY
               value: {{ join "," . | quote }}
