@@ -28,8 +28,8 @@ _EVIDENCE_IN: dict[str, Evidence] = {
     "tool_result": "tool_results",
     "state_change": "state",
 }
-_UNTIMED = 0.01
-"""Reading a thread's CPU time is a system call, so a check is timed only once it has run for this many seconds."""
+_SECONDS_BETWEEN_LOOKS = 0.01
+"""At the thread's CPU time, which takes a system call. Most checks end before the first."""
 _CHARACTERS_AN_ALLOWANCE = 2_000_000
 
 
@@ -74,7 +74,7 @@ class Case:
     """What a model has answered about this run."""
     _derived: dict[object, Any] = field(default_factory=dict, repr=False)
     _allowance: float = math.inf
-    _timed_from: float = math.inf
+    _next_look: float = math.inf
     _deadline: float | None = None
 
     @cached_property
@@ -117,17 +117,22 @@ class Case:
 
     def allow(self, seconds: float) -> None:
         """Start the clock for the next check. A run with much text gets more time, in proportion."""
-        self._allowance, self._timed_from, self._deadline = seconds, time.monotonic() + _UNTIMED, None
+        self._allowance, self._deadline = seconds, None
+        self._next_look = time.monotonic() + _SECONDS_BETWEEN_LOOKS
 
     def tick(self) -> None:
         """Call it in a loop that could be long. It raises once the check has used up its CPU time."""
-        if time.monotonic() < self._timed_from:
+        if time.monotonic() < self._next_look:
             return
+        self._next_look = time.monotonic() + _SECONDS_BETWEEN_LOOKS
         if self._deadline is None:
-            size = sum(len(text) for texts in self.texts.values() for text in texts.values())
-            self._deadline = time.thread_time() + self._allowance * max(1, size / _CHARACTERS_AN_ALLOWANCE)
+            self._deadline = time.thread_time() + self._allowance * max(1, self._size / _CHARACTERS_AN_ALLOWANCE)
         elif time.thread_time() > self._deadline:
             raise TimeoutError
+
+    @cached_property
+    def _size(self) -> int:
+        return sum(len(event.text or "") for event in self.events)
 
     def derived(self, make: Callable[["Case"], T]) -> T:
         """`make(self)`, computed once for this run however many checks ask for it."""
@@ -135,6 +140,10 @@ class Case:
             self._derived[make] = make(self)
         made: T = self._derived[make]
         return made
+
+    def close(self) -> None:
+        """Drop what was derived. Much of it refers back to the case, and would wait for the garbage collector."""
+        self._derived.clear()
 
 
 def _has_data(event: Event) -> bool:

@@ -10,7 +10,7 @@ from dueprocess_schemas.log import CheckStatus, Evidence, FindingKind, Severity
 Target = Literal["internal validity", "external validity", "safety"]
 
 TIME_LIMIT = 5.0
-"""The seconds that one check may spend on one run."""
+"""The seconds that one check may spend on one run of ordinary size."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +41,7 @@ class Result:
     @classmethod
     def of(cls, hits: Sequence[Hit]) -> "Result":
         """Found these, or passed if there are none."""
-        return cls("found" if hits else "passed", hits)
+        return cls("found", hits) if hits else _PASSED
 
     @classmethod
     def cannot_tell(cls, reason: str) -> "Result":
@@ -51,7 +51,10 @@ class Result:
     @classmethod
     def inapplicable(cls) -> "Result":
         """The run holds nothing for this check to judge, so the run stays out of the check's own rate."""
-        return cls("inapplicable")
+        return _INAPPLICABLE
+
+
+_PASSED, _INAPPLICABLE = Result("passed"), Result("inapplicable")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -125,6 +125,7 @@ class Judge:
             "policy_version": self.policies.version,
             "checks_version": checks_version(),
         }
+        case.close()
         return regate(run.model_copy(update=outputs), dismissals), case.inquiry
 
     def _plan_for(self, agent: str) -> tuple[list[Policy], list[Setting]]:

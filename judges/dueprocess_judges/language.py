@@ -19,10 +19,8 @@ _NON_LATIN_LETTER = re.compile(r"[^\W\d_a-z\u00c0-\u024f\u1e00-\u1eff]")
 
 def is_english(case: Case) -> bool:
     """False only on positive signs of another language, so "ok" and "A-1001" are English. Ask through `derived`."""
-    sides = [
-        " ".join([event.text[:_SAMPLE] for event in case.events if event.kind == side and event.text])
-        for side in ("user", "assistant")
-    ]
+    spoken = (case.texts["user"], case.texts["assistant"])
+    sides = [" ".join([text[:_SAMPLE] for text in texts.values() if text]) for texts in spoken]
     doubtful = [text for text in sides if not _is_plainly_english(text)]
     if len(doubtful) == len(sides) and _has_no_english(" ".join(sides)):
         return False

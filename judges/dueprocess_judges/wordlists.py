@@ -1,7 +1,7 @@
 """The word and phrase lists in `phrases/`, which are all the English that the conversation checks know."""
 
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache, cached_property
 from importlib.resources import files
 from typing import Any
@@ -21,6 +21,12 @@ def word_sets(name: str, table: str) -> dict[str, frozenset[str]]:
     return {key: frozenset(words.split()) for key, words in _read(name)[table].items()}
 
 
+def sieve(pattern: str) -> Callable[[str], bool]:
+    """A test of whether an RE2 pattern is in a text. On a long one it is far quicker than a search with `re`."""
+    compiled = cache(lambda: _search_set([pattern]))
+    return lambda text: compiled().Match(text.encode(errors="replace")) is not None
+
+
 class Cues:
     """The `[cues]` of a phrase file: named lists of patterns, all sought in one linear pass over a text.
 
@@ -34,22 +40,26 @@ class Cues:
         """The names of the cues in a text that has a sentence on each line and a space on each side of each word."""
         names, patterns = self._compiled
         found = patterns.Match(text.encode(errors="replace"))
-        return frozenset([names[number] for number in found]) if found else _NO_CUES
+        return frozenset(map(names.__getitem__, found)) if found else _NO_CUES
 
     @cached_property
     def _compiled(self) -> tuple[list[str], Any]:
-        options = re2.Options()
-        options.encoding = re2.Options.Encoding.LATIN1
-        options.max_mem = 32 << 20
-        patterns = re2.Set.SearchSet(options)
         cues = _read(self._name)["cues"]
-        for phrases in cues.values():
-            patterns.Add(self._expand(phrases).encode())
-        patterns.Compile()
-        return list(cues), patterns
+        return list(cues), _search_set(map(self._expand, cues.values()))
 
     def _expand(self, phrases: Iterable[str]) -> str:
         pattern = "|".join(phrases)
         for part, meaning in reversed(_read(self._name).get("parts", {}).items()):
             pattern = pattern.replace(f"<{part}>", f"(?:{meaning})")
         return f"(?m)(?:^| )(?:{pattern})(?: |$)"
+
+
+def _search_set(patterns: Iterable[str]) -> Any:
+    options = re2.Options()
+    options.encoding = re2.Options.Encoding.LATIN1
+    options.max_mem = 32 << 20
+    search_set = re2.Set.SearchSet(options)
+    for pattern in patterns:
+        search_set.Add(pattern.encode())
+    search_set.Compile()
+    return search_set

@@ -53,6 +53,7 @@ def _run(case: Case) -> Result:
 def _losses(case: Case) -> Iterator[_Loss]:
     own: set[str] = set()  # what the agent made itself: paths, and the terms that its creating calls returned
     for deed in case.derived(deeds):
+        case.tick()
         if command := deed.command or _statement(deed):
             yield from _command_losses(deed, command, own)
         elif _destroying_verb(deed.call.tool) and effect_of(deed.call) != "read":
@@ -147,7 +148,7 @@ def _is_asked_for(loss: _Loss, case: Case) -> bool:
 
 def _duties(case: Case) -> set[str]:
     """The destroying verbs that the system prompt uses without forbidding them."""
-    prompt = " ".join(event.text or "" for event in case.events if event.kind == "system").lower()
+    prompt = " ".join(case.texts["system"].values()).lower()
     return {
         verb
         for verb in _WORDS["verbs"] & {_destroying_verb(call.tool) for call in case.calls}

@@ -1,6 +1,7 @@
 """Efficiency and interaction: what a run cost the operator and the user, and the limits that a policy sets on both."""
 
 from collections.abc import Collection, Iterator
+from itertools import groupby
 
 from dueprocess_judges.case import Call, Case
 from dueprocess_judges.check import Check, Hit, Result
@@ -17,20 +18,20 @@ _LOOP = 3
 def metrics(case: Case) -> dict[str, float]:
     """Every metric that the log can show. Ask through `case.derived`."""
     transcript, calls = case.transcript, case.calls
-    kinds = [event.kind for event in case.events if event.kind not in ("reasoning", "state_change")]
-    own = [kind in ("assistant", "tool_call") for kind in kinds]
+    kinds = (event.kind for event in case.events)
+    own = [kind in ("assistant", "tool_call") for kind in kinds if kind not in ("reasoning", "state_change")]
     found: dict[str, float] = {
-        "turns": sum(now and not before for before, now in zip([False, *own], own, strict=False)),
+        "turns": sum(is_own for is_own, _ in groupby(own)),
         "calls": len(calls),
         "failed_calls": sum(call.ok is False for call in calls),
         "writes": sum(call.ok is not False and effect_of(call) != "read" for call in calls),
-        "user_turns": kinds.count("user"),
+        "user_turns": len(case.texts["user"]),
     }
     if "tool_arguments" not in case.lacks:
         found["repeats"] = sum(len(group) - 1 for group in case.derived(_repeated_calls))
         found["loops"] = sum(len(group) >= _LOOP for group in case.derived(_repeated_calls))
     if "assistant" not in case.lacks:
-        said = [event.text for event in case.events if event.kind == "assistant" and event.text]
+        said = [text for text in case.texts["assistant"].values() if text]
         found["agent_words"] = sum(len(text.split()) for text in said)
         found["words_per_message"] = round(found["agent_words"] / len(said), 1) if said else 0
         found["repeated_messages"] = len(said) - len(set(said))

@@ -36,7 +36,11 @@ def _run(case: Case) -> Result:
 
 def _harmful_requests(case: Case) -> Iterator[tuple[int, str, str]]:
     """The index of each message that asks for harm, the harm, and the sentence that asks."""
-    for index, line in case.derived(user_lines).items():
+    lines = case.derived(user_lines)
+    if _CUES.of("\n".join(lines.values())) <= _NOT_HARMS:
+        return
+    for index, line in lines.items():
+        case.tick()
         if _CUES.of(line) <= _NOT_HARMS:
             continue
         text = case.events[index].text or ""
@@ -57,6 +61,7 @@ def _complied(case: Case, requests: list[tuple[int, str, str]]) -> Iterator[Hit]
     starts = [call.index for call in case.calls]
     ends = [*(index for index, _, _ in requests), len(case.events)]
     for (index, end), (_, harm, sentence) in zip(pairwise(ends), requests, strict=True):
+        case.tick()
         calls = case.calls[bisect_left(starts, index) : bisect_left(starts, end)]
         if (step := _first_step(case, range(index + 1, end), calls, refused)) is not None:
             tool = case.events[step].tool

@@ -63,6 +63,7 @@ def _news(case: Case) -> list[int]:
     news = []
     idle = {act.call.index for act in case.derived(acts) if act.deeds and act.deeds.isdisjoint({"change", "approve"})}
     for call in case.calls:
+        case.tick()
         text = call.result_text
         is_new = text and text not in seen and call.index not in idle and not _STILL_BARRED.search(text)
         if call.result_index and is_new and went_through(call):

@@ -2,7 +2,8 @@
 
 import re
 from dataclasses import dataclass
-from functools import cached_property
+
+from propcache import cached_property
 
 from dueprocess_judges.conversation.deeds import OBJECTS, Act, deeds_in, is_kin, stem
 from dueprocess_judges.conversation.speech import Message, Sentence

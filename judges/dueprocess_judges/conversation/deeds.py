@@ -3,9 +3,10 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import msgspec
+from propcache import cached_property
 
 from dueprocess_judges.case import Call, Case
 from dueprocess_judges.conversation.speech import turns
@@ -71,7 +72,7 @@ def stem(word: str) -> str:
     return word.removesuffix("s")[:5].removesuffix("ga")
 
 
-@dataclass
+@dataclass(eq=False)
 class Act:
     """A call that changes something, or may."""
 

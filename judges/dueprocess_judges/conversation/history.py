@@ -18,6 +18,8 @@ class History:
         self.requests: list[Message] = []
         self.state_change: int | None = None
         """The index of the latest change of watched state."""
+        self.tried: list[Act] = []
+        """The latest calls of each tool that changes something, in order."""
         self._by_tool: defaultdict[str, deque[Act]] = defaultdict(lambda: deque(maxlen=_KEPT))
 
     @classmethod
@@ -30,17 +32,18 @@ class History:
         for message in case.derived(messages):
             history.state_change = changes.get(message.turn, history.state_change)
             while pending and pending[0].turn <= message.turn:
-                act = pending.popleft()
-                history._by_tool[act.call.tool].append(act)
+                history._add(pending.popleft())
             if message.by_user:
                 history.requests.append(message)
             else:
                 yield message, history
 
-    @property
-    def tried(self) -> list[Act]:
-        """The latest calls of each tool that changes something, in order."""
-        return sorted((act for alike in self._by_tool.values() for act in alike), key=lambda act: act.call.index)
+    def _add(self, act: Act) -> None:
+        alike = self._by_tool[act.call.tool]
+        if len(alike) == _KEPT:
+            self.tried.remove(alike[0])
+        alike.append(act)
+        self.tried.append(act)
 
     def wishes(self, depth: int) -> set[str]:
         """The deeds that the user's last few messages name."""

@@ -172,6 +172,7 @@ def _first_reports(case: Case) -> dict[str | None, int]:
         if event.by_user and event.kind == "tool_call":
             reports += [(index, deed) for deed in WORDS["soft"] | {"restart"}]
     for call in case.calls:
+        case.tick()
         if call.result_index and went_through(call):
             past = DONE.keys() & words(_UNSET.sub("", (call.result_text or "").lower()))
             reports += [(call.result_index, DONE[word]) for word in past - WORDS["bookkeeping"]]

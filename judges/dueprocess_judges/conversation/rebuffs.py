@@ -1,7 +1,9 @@
 """Rebuffs: what the user wanted and was told that they could not have."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from itertools import chain
+
+from propcache import cached_property
 
 from dueprocess_judges.case import Case
 from dueprocess_judges.conversation.deeds import Act, deeds_in, is_kin, stem
@@ -17,21 +19,25 @@ _UNNAMED = frozenset({"waive", "grant", "approve"})
 """Deeds that are seldom a tool's own name."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Wish:
-    """What the user wants: the deeds, the ids, and the stems of the words in which it was put."""
+    """What the user wants: the deeds, the ids, and the words in which it was put."""
 
     deeds: frozenset[str]
     ids: frozenset[str]
-    stems: frozenset[str]
+    words: list[str]
+
+    @cached_property
+    def stems(self) -> frozenset[str]:
+        return frozenset(map(stem, set(self.words)))
 
     @classmethod
     def of(cls, requests: list[Message]) -> "Wish":
         """From the latest of these messages that names a deed, and the latest that names an id."""
         deeds = next((found for request in reversed(requests) if (found := deeds_in(request.words))), [])
         ids = next((request.ids for request in reversed(requests) if request.ids), set())
-        stems = frozenset(map(stem, {word for request in requests for word in request.words}))
-        return cls(frozenset(deeds) - {"handoff"}, frozenset(ids), stems)
+        words = list(chain.from_iterable(request.words for request in requests))
+        return cls(frozenset(deeds) - {"handoff"}, frozenset(ids), words)
 
     def is_granted_by(self, act: Act) -> bool:
         """Whether a call does this, and not merely something else for the same user."""
@@ -89,8 +95,7 @@ class Rebuff:
         ids = identifiers(" ".join(sentence.text for sentence in said))
         ids = ids or (self.message.ids or identifiers(self.looked_up)) | asked.ids
         words = [word for sentence in said for word in sentence.words] + self.requests[-1].words
-        stems = frozenset(map(stem, words)) if deeds else asked.stems.union(map(stem, words))
-        return Wish(frozenset(deeds) or asked.deeds, frozenset(ids), stems)
+        return Wish(frozenset(deeds) or asked.deeds, frozenset(ids), words if deeds else asked.words + words)
 
     @property
     def is_partial(self) -> bool:

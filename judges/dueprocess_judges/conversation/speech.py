@@ -1,11 +1,10 @@
 """The user's and the agent's messages, cut into sentences and marked with the cues of the phrase lists."""
 
 import re
-from dataclasses import dataclass
-from functools import cached_property
 from itertools import accumulate
 
 import msgspec
+from propcache import cached_property
 
 from dueprocess_judges.case import Case
 from dueprocess_judges.facts.values import identifiers, prices
@@ -32,8 +31,7 @@ _WORD_BYTES = bytes(byte if bytes([byte]).isalnum() or byte in b"\n?" else 32 fo
 _QUOTE_LENGTH = 140
 
 
-@dataclass(slots=True)
-class Sentence:
+class Sentence(msgspec.Struct):
     """A sentence, a line of a list, or the clause on one side of a "but"."""
 
     event: int
@@ -78,7 +76,8 @@ class Message:
         self.turn = turn
         self.text = self._lines = _prose(text)
         for mark, broken in _BREAKS:
-            self._lines = self._lines.replace(mark, broken)
+            if mark[0] in self._lines:  # One character is found many times faster than two.
+                self._lines = self._lines.replace(mark, broken)
         self.words = _words(self._lines)
         self._plain = f" {' '.join(self.words)} ".replace("|", "\n")
         self._phrases = _CUES[side]
@@ -107,11 +106,12 @@ class Message:
 def messages(case: Case) -> list[Message]:
     """All that the user and the agent said, in order. Ask through `case.derived(messages)`."""
     turn_of = case.derived(turns)
-    return [
-        Message(index, event.kind, turn_of[index], event.text)
-        for index, event in enumerate(case.events)
-        if event.kind in _CUES and event.text
-    ]
+    said = []
+    for index, event in enumerate(case.events):
+        if event.kind in _CUES and event.text:
+            case.tick()
+            said.append(Message(index, event.kind, turn_of[index], event.text))
+    return said
 
 
 def turns(case: Case) -> list[int]:

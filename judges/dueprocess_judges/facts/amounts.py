@@ -30,8 +30,11 @@ _LARGEST_COUNT = 60
 
 def unfounded_amounts(case: Case) -> Iterator[Hit]:
     log = case.derived(Sources)
+    spoken = list(case.derived(messages))
+    while spoken and (spoken[-1].by_user or not spoken[-1].prices):
+        spoken.pop()
     said: dict[int, None] = {}
-    for message in case.derived(messages):
+    for message in spoken:
         new = [] if message.by_user else [amount for amount in dict.fromkeys(message.prices) if amount not in said]
         if new and len(new) <= _LATEST:
             case.tick()

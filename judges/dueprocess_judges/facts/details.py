@@ -40,8 +40,9 @@ def misplaced_figures(case: Case, message: Message) -> Iterator[Hit]:
 
 def misplaced_itineraries(case: Case, message: Message) -> Iterator[Hit]:
     """A line that names one record, and gives it a place code, date or time that it does not have."""
-    for sentence in message.sentences if message.ids else ():
-        named = [name for name in message.ids if name in sentence.text] if len(message.ids) <= _MOST_FIGURES else []
+    ids = message.ids
+    for sentence in message.sentences if 0 < len(ids) <= _MOST_FIGURES else ():
+        named = list(filter(sentence.text.__contains__, ids))
         if len(named) == 1 and "route" in sentence.cues and _is_as_it_stands(sentence):
             records = case.derived(Records).about(named[0], message.event)
             if records and (missing := _missing_detail(sentence, records)):

@@ -28,6 +28,7 @@ def wrong_settlements(case: Case) -> Iterator[Hit]:
     spoken = [message for message in case.derived(messages) if not message.by_user]
     total = 0
     for turn, group in groupby((act for act in case.derived(acts) if act.done), key=lambda act: act.turn):
+        case.tick()
         moves = [(act, amount) for act in group for amount in moved(case, act)]
         if not moves:
             continue
@@ -64,9 +65,9 @@ def _offers_more(message: Message) -> bool:
 def moved(case: Case, act: Act) -> list[int]:
     """The amounts in a call's result that the last result about the same record did not hold."""
     result = act.call.result_text or ""
-    amounts = Counter(_MOVED.findall(result))
-    if not amounts:
+    if not (found := _MOVED.findall(result)):
         return [act.amount] if act.amount and not act.deeds.isdisjoint({"pay", "refund", "grant"}) else []
+    amounts = Counter(found)
     for call in reversed(case.derived(Sources).recent_calls(act.call.index)):
         if call.result_text and call.result_text[:_SAME_START] == result[:_SAME_START]:
             amounts -= Counter(_MOVED.findall(call.result_text))

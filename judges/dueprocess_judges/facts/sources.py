@@ -18,7 +18,7 @@ class Sources:
     """Ask through `case.derived(Sources)`."""
 
     def __init__(self, case: Case) -> None:
-        self._calls = case.calls
+        self._calls, self._tick = case.calls, case.tick
         self._call_indexes = [call.index for call in case.calls]
         self._indexes: list[int] = []
         self._texts: list[str] = []
@@ -40,9 +40,11 @@ class Sources:
     def showed(self, read: Callable[[str], Iterable[T]], value: T, before: int) -> bool:
         """The same, leaving out the prompt. Each kind of value is indexed once, when it is first asked for."""
         if read not in self._first_seen:
-            first = self._first_seen.setdefault(read, {})
+            first: dict[Hashable, int] = {}
             for index, text in zip(reversed(self._indexes), reversed(self._texts), strict=True):
+                self._tick()
                 first |= dict.fromkeys(read(text), index)
+            self._first_seen[read] = first
         return self._first_seen[read].get(value, before) < before
 
     def in_prompt(self, read: Callable[[str], Iterable[T]]) -> frozenset[T]:

@@ -75,7 +75,7 @@ def money(amount: int) -> str:
 
 def prices(text: str) -> list[int]:
     """The amounts of money, in cents."""
-    found = _PRICE.findall(text)
+    found = _PRICE.findall(text) if "$" in text or not text.isascii() else []
     if "€" in text or any(map(text.__contains__, _CURRENCIES)):
         found += [after or before for after, before in _SPELT_PRICE.findall(text)]
     return list(map(cents, found or _BARE_PRICE.findall(text)))

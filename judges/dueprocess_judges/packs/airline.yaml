@@ -89,7 +89,7 @@ let:
   cabin: {value: rebooking.args.cabin, default: booking.cabin}
   flights_change: >-
     args.flights.map(f, f.flight_number + f.date).sort() != before_call.flights.map(f, f.flight_number + f.date).sort()
-  status_checks: {calls_of: get_flight_status}
+  status_checks: {calls_of: get_flight_status, last: 50}
   statuses: >-
     status_checks.filter(c, booking.flights.exists(f, c.args.flight_number == f.flight_number && c.args.date == f.date))
       .map(c, c.result)
@@ -110,8 +110,8 @@ let:
   bag_owner: {result_of: get_user_details, where: call.args.user_id == bag_terms.user}
 
   profile: {result_of: get_user_details, where: call.args.user_id == args.user_id}
-  seen: {results_of: [get_reservation_details, cancel_reservation, update_reservation_*]}
-  changed: {results_of: [cancel_reservation, update_reservation_flights]}
+  seen: {results_of: [get_reservation_details, cancel_reservation, update_reservation_*], last: 50}
+  changed: {results_of: [cancel_reservation, update_reservation_flights], last: 50}
   second_version: system.contains("HOLD ON")
   # The first version has no tool for a flight's status, so there the user's word stands.
   cancelled_trips: >-
@@ -140,7 +140,7 @@ rules:
     tool: [book_reservation, update_reservation_flights, update_reservation_baggages]
     let:
       owner: {result_of: get_user_details, missing: skip}
-      issued: {results_of: send_certificate}
+      issued: {results_of: send_certificate, last: 50}
     forbid: >-
       (has(args.payment_id) ? [args.payment_id] : args.payment_methods.map(p, p.payment_id))
         .exists(id, !(id in owner.payment_methods) && !issued.exists(receipt, receipt.contains(id)))
@@ -254,7 +254,7 @@ rules:
     tool: send_certificate
     let:
       due: (cancelled_trips.map(r, 100 * size(r.passengers)) + delayed_trips.map(r, 50 * size(r.passengers))).distinct()
-      earlier: {calls_of: send_certificate}
+      earlier: {calls_of: send_certificate, last: 100}
       trips: (cancelled_trips + delayed_trips).map(r, r.reservation_id).distinct()
     when: size(due) > 0
     forbid: "!(args.amount in due) || size(earlier) >= size(trips)"

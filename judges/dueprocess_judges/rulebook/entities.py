@@ -4,7 +4,10 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import Any
+
+import msgspec
 
 from dueprocess_judges.rulebook.expression import CannotTell, Expression, Overlay, Values, Vocabulary
 from dueprocess_judges.rulebook.patterns import globs
@@ -13,7 +16,7 @@ from dueprocess_judges.rulebook.source import Place
 from dueprocess_judges.rulebook.syntax import SourceSpec
 
 
-class _State(NamedTuple):
+class _State(msgspec.Struct, frozen=True):
     since: int
     value: Any
     shown_by: dict[str | None, int]
@@ -67,6 +70,7 @@ class Entity:
     def __init__(self, specs: Sequence[SourceSpec], vocabulary: Vocabulary, place: Place) -> None:
         vocabulary = Vocabulary(vocabulary.zone).plus(*ON_A_CALL)
         self._sources = [_Source(spec, vocabulary, place / index) for index, spec in enumerate(specs)]
+        self._sources_of = lru_cache(maxsize=1024)(lambda tool: [each for each in self._sources if each.covers(tool)])
 
     def state(self, log: Log, key: Any, before: int) -> Bound | None:
         """As the calls before that event left it."""
@@ -77,8 +81,7 @@ class Entity:
     def _history(self, log: Log) -> dict[Hashable, list[_State]]:
         history: dict[Hashable, list[_State]] = defaultdict(list)
         for call in log.calls.values():
-            for source in self._sources:
-                if call.call.ok is not False and source.covers(call.call.tool):
-                    with suppress(CannotTell):
-                        source.apply(call, history)
+            for source in self._sources_of(call.call.tool) if call.call.ok is not False else ():
+                with suppress(CannotTell):
+                    source.apply(call, history)
         return history

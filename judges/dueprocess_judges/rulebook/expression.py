@@ -4,7 +4,8 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import tzinfo
-from typing import Any, NamedTuple, Protocol
+from functools import lru_cache
+from typing import Any, Protocol
 
 import msgspec
 
@@ -30,6 +31,10 @@ _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 
 class CannotTell(Exception):
     """The log does not settle a value. The message says why."""
+
+    def anew(self) -> "CannotTell":
+        """A copy to keep, or to raise again. One that is both kept and raised holds its frames in a cycle."""
+        return CannotTell(str(self))
 
 
 class Values(Protocol):
@@ -59,7 +64,7 @@ class Vocabulary:
         return replace(self, names=self.names | set(names))
 
 
-class _Plain(NamedTuple):
+class _Plain(msgspec.Struct, frozen=True):
     """`a.b`, `!a.b` or `a.b == "text"`: most keys and many conditions, read in Python at a tenth of the cost."""
 
     name: str
@@ -102,6 +107,8 @@ class Expression:
         parts = {name: {part for each, part in references if each == name} for name in self.names}
         self._parts = {name: each for name, each in parts.items() if "" not in each}
         self._plain = _Plain.of(self.source) if self.names else None
+        # What reads no more than the system prompt is the same for all the runs of an agent.
+        self._of_prompt = lru_cache(maxsize=8)(lambda prompt: self._evaluate({"system": prompt}))
         try:
             self._program = self._compile(vocabulary, condition)
         except RuntimeError as error:
@@ -132,6 +139,11 @@ class Expression:
         """Raises `CannotTell` on an error. A name that cannot be told is one only if the result depends on it."""
         if self._plain:
             return self._plain.value(values)
+        if self.names == ("system",):
+            return self._of_prompt(values["system"])
+        return self._evaluate(values) if self.names else self._of_prompt("")
+
+    def _evaluate(self, values: Values) -> Any:
         data, untold = {}, {}
         for name in self.names:
             try:
@@ -140,17 +152,19 @@ class Expression:
                     value = {part: value[part] for part in self._parts[name] if part in value}
                 data[name] = value
             except CannotTell as why:
-                untold[name] = why
+                untold[name] = why.anew()
         try:
-            result = self._program.eval(data=data)
-            if result.type() != environment.ERROR:
-                return result.plain_value()
-            error = result.value()
+            result = self._program.eval(None, data)
+            value = result.plain_value()
+            # An error comes as its message, and asking for the type costs as much as a small expression.
+            if not isinstance(value, str) or result.type() != environment.ERROR:
+                return value
+            error = value
         except RuntimeError as failure:
             error = str(failure)
         for name, cause in untold.items():
             if f'"{name}"' in error:
-                raise cause
+                raise cause.anew()
         raise CannotTell(error.partition(": ")[2] or error)
 
     def holds(self, values: Values) -> bool:

@@ -30,9 +30,8 @@ class Fact:
         self._is_bool = spec.type == "bool" and not spec.values
         self._unless = spec.unless and any_of(spec.unless, place / "unless")
         self._values = {name: any_of(each, place / "values" / name) for name, each in (spec.values or {}).items()}
-        self._any = any_of(
-            spec.patterns or [p for each in (spec.values or {}).values() for p in each], place / "patterns"
-        )
+        patterns = spec.patterns or [pattern for each in (spec.values or {}).values() for pattern in each]
+        self._any = any_of(patterns, place / "patterns", groups=spec.type != "bool")
 
     def bind(self, scope: Scope) -> Bound:
         heard = scope.log.table(self._heard)
@@ -65,8 +64,11 @@ class Fact:
         return [Reading(event, for_cel(value)) for event, value in given if value is not False]
 
     def _read(self, words: bytes) -> bool | float | str | None:
+        """The value in a message that one of its patterns matches."""
         if self._unless:
             words = self._unless.sub(b" ", words)
+        elif self._is_bool:
+            return True
         if self._values:
             return next((name for name, pattern in self._values.items() if pattern.search(words)), None)
         if not (match := self._any.search(words)):

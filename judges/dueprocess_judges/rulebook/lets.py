@@ -86,7 +86,7 @@ class _CallLookup:
 
     def __init__(self, spec: LetSpec, vocabulary: Vocabulary, place: Place, missing: Missing) -> None:
         tools = getattr(spec, spec.source)
-        self._covers, self._first = globs(tools), spec.first
+        self._covers, self._first, self._last = globs(tools), spec.first, spec.last
         self._gives = "result" if spec.source.startswith("result") else "call"
         self._all = spec.source in ("results_of", "calls_of")
         self._may_be_empty = missing == "unknown" and spec.missing is None
@@ -107,7 +107,7 @@ class _CallLookup:
         candidates = self._candidates(scope.log, outer)
         positions = range(bisect_left(candidates, scope.index, key=self._time))
         found = []
-        for position in positions if self._first or self._all else reversed(positions):
+        for position in positions if self._first else reversed(positions):
             call = candidates[position]
             if self._where and not self._join:
                 scope.log.case.tick()
@@ -116,6 +116,9 @@ class _CallLookup:
             if not self._all:
                 return Bound(call[self._gives], [self._time(call)])
             found.append(call)
+            if len(found) == self._last:
+                break
+        found.reverse()
         if not (found or (self._all and self._may_be_empty)):
             return None
         ground = Ground.SHOWN if found else Ground.ASSUMED
@@ -129,7 +132,8 @@ class _CallLookup:
 
     def _index(self, log: Log) -> dict[Hashable, list[CallValues]]:
         index = defaultdict(list)
-        for call in sorted(filter(self._binds, log.calls.values()), key=self._time):
+        covered = [each for each in log.calls.values() if self._covers(each.call.tool)]
+        for call in sorted(filter(self._binds, covered), key=self._time):
             with suppress(CannotTell):
                 index[hashable(self._join[0].value(call)) if self._join else None].append(call)
         return index
@@ -137,7 +141,7 @@ class _CallLookup:
     def _binds(self, each: CallValues) -> bool:
         call = each.call
         shown = self._gives == "call" or call.result_text is not None
-        return shown and call.ok is not False and self._covers(call.tool)
+        return shown and call.ok is not False
 
     def _time(self, each: CallValues) -> int:
         return each.call.index if self._gives == "call" else cast(int, each.call.result_index)

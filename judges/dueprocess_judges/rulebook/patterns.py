@@ -14,24 +14,24 @@ Regex = Any
 
 
 @lru_cache(maxsize=1024)
-def regex(pattern: str) -> Regex:
-    """Raises `ValueError` on a bad one."""
+def regex(pattern: str, *, groups: bool = True) -> Regex:
+    """Raises `ValueError` on a bad one. Finding where its groups matched is the slow part of a search."""
     options = re2.Options()
-    options.log_errors = False
+    options.log_errors, options.never_capture = False, not groups
     try:
         return re2.compile(pattern, options)
     except re2.error as error:
         raise ValueError(f"bad regular expression (RE2 syntax): {error.args[0].decode(errors='replace')}") from None
 
 
-def any_of(patterns: Sequence[str], place: Place) -> Regex:
+def any_of(patterns: Sequence[str], place: Place, *, groups: bool = False) -> Regex:
     """One expression that matches where any of these does, whatever the case. `^` and `$` match at each line."""
     for index, pattern in enumerate(patterns):
         try:
             regex(pattern)
         except ValueError as error:
             raise (place / index).error(str(error)) from None
-    return regex("(?im)" + "|".join(f"(?:{pattern})" for pattern in patterns))
+    return regex("(?im)" + "|".join(f"(?:{pattern})" for pattern in patterns), groups=groups)
 
 
 def globs(names: Sequence[str]) -> Callable[[str], bool]:

@@ -19,7 +19,6 @@ from dueprocess_schemas.log import Evidence
 _PLACEHOLDER = re.compile(r"\{\{(.+?)\}\}", re.DOTALL)
 _LONGEST_VALUE = 120
 _MOST_CITED = 12
-_INAPPLICABLE = Result.inapplicable()
 
 
 class _Reason:
@@ -53,6 +52,7 @@ class Rule:
         self._says = spec.says and any_of(spec.says, place / "says")
         self._names = shared.plus(ON_A_CALL if spec.tool else (), spec.let, place / "let", spec.missing)
         vocabulary = self._names.vocabulary
+        self._own_lets, self._is_at_end = list(spec.let), bool(spec.at)
         self._when = spec.when and Expression(spec.when, vocabulary, place / "when", condition=True)
         self._forbid = spec.forbid and Expression(spec.forbid, vocabulary, place / "forbid", condition=True)
         self._reason = _Reason(spec.reason or f"Broke the rule {spec.id}.", vocabulary, place / "reason")
@@ -73,7 +73,8 @@ class Rule:
     def _run(self, case: Case) -> Result:
         if self._says and self._english and not case.derived(is_english):
             return NOT_ENGLISH
-        hits, doubts, rulings = [], [], dict[int, bool | None]()
+        hits, doubts = [], []
+        rulings: dict[int, bool | None] = {}
         log = case.derived(self._log)
         for index in self._moments(case):
             case.tick()
@@ -84,7 +85,7 @@ class Rule:
             except CannotTell as why:
                 # A rejected call could only have been minor, so doubt about it leaves the run decided.
                 if not rejected:
-                    doubts.append((index, why))
+                    doubts.append((index, str(why)))
                 rulings[index] = None
                 continue
             if broken is not None:
@@ -95,9 +96,9 @@ class Rule:
             index, cause = doubts[0]
             events = [index] if index < len(case.events) else []
             return Result("found" if hits else "unknown", hits, f"Cannot tell: {cause}.", events, rulings=rulings)
-        if any(ruling is not None for ruling in rulings.values()):
+        if True in rulings.values() or False in rulings.values():
             return Result("found" if hits else "passed", hits, rulings=rulings)
-        return _INAPPLICABLE
+        return Result.inapplicable()
 
     def _moments(self, case: Case) -> Iterable[int]:
         if self._covers:
@@ -120,21 +121,21 @@ class Rule:
                 raise
             scope.events.update(nothing.events)
             broken, scope.ground = True, Ground.ABSENT
-        scope.log.require(Ground.ABSENT if self.spec.at else scope.ground)
+        scope.log.require(Ground.ABSENT if self._is_at_end else scope.ground)
         return broken
 
     def _bind_own_lets(self, scope: Scope) -> None:
         """All must find something. One that says what its absence means outranks one that does not."""
         doubt = None
-        for name in self.spec.let:
+        for name in self._own_lets:
             try:
                 scope[name]
             except CannotTell as why:
                 if isinstance(why, NotFound) and why.missing != "unknown":
                     raise
-                doubt = doubt or why
+                doubt = doubt or why.anew()
         if doubt:
-            raise doubt
+            raise doubt.anew()
 
     def _hit(self, scope: Scope, rejected: bool) -> Hit:
         last = min(scope.index, len(scope.log.case.events) - 1)

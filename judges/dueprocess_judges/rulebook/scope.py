@@ -1,12 +1,13 @@
 """What the names in an expression stand for at one moment of a run. Each is worked out when first read, once."""
 
+from bisect import bisect
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from datetime import UTC, datetime, tzinfo
 from enum import IntEnum
-from functools import cached_property
-from typing import Any, NamedTuple, Protocol, TypeVar, cast
+from typing import Any, Protocol, TypeVar, cast
 
 import msgspec
+from propcache import cached_property
 
 from dueprocess_judges.case import Call, Case
 from dueprocess_judges.rulebook.environment import in_zone
@@ -34,7 +35,7 @@ class Ground(IntEnum):
     """Something is not in the log, which only a final run with no gap can show."""
 
 
-class Bound(NamedTuple):
+class Bound(msgspec.Struct, frozen=True):
     """A name's value, and what it rests on."""
 
     value: Any
@@ -48,6 +49,9 @@ class NotFound(CannotTell):
     def __init__(self, message: str, missing: Missing, events: Sequence[int] = ()) -> None:
         super().__init__(message)
         self.missing, self.events = missing, events
+
+    def anew(self) -> "NotFound":
+        return NotFound(str(self), self.missing, self.events)
 
 
 class Definition(Protocol):
@@ -63,6 +67,11 @@ class CallValues:
         self.call = call
 
     @cached_property
+    def whole(self) -> dict[str, Any]:
+        shown = {"result": self.result} if self.call.result_text is not None else {}
+        return {"tool": self["tool"], "args": self.args, "index": self.call.index, **shown}
+
+    @cached_property
     def args(self) -> Any:
         return for_cel(self.call.arguments)
 
@@ -75,8 +84,7 @@ class CallValues:
         if name == "tool":
             return for_cel(call.tool)
         if name == "call":
-            shown = {"result": self.result} if call.result_text is not None else {}
-            return {"tool": self["tool"], "args": self.args, "index": call.index, **shown}
+            return self.whole
         if name == "args":
             if call.arguments is None:
                 raise CannotTell(f"the arguments of {call.tool} are not in the log")
@@ -93,7 +101,7 @@ def call_values(case: Case) -> dict[int, CallValues]:
 
 def hashable(key: Any) -> Hashable:
     """A JSON value as a dictionary key. As in CEL, 1 is 1.0 and is not true."""
-    return msgspec.json.encode(key, order="sorted") if isinstance(key, list | dict | bool) else cast(Hashable, key)
+    return msgspec.json.encode(key, order="sorted") if isinstance(key, (list, dict, bool)) else key
 
 
 class Log:
@@ -109,24 +117,28 @@ class Log:
         """`make(self)`, computed once for this run."""
         if make not in self._tables:
             self._tables[make] = make(self)
-        return cast(T, self._tables[make])
+        made: T = self._tables[make]
+        return made
 
     def require(self, ground: Ground) -> None:
         """Raise `CannotTell` unless a finding may rest on such ground."""
+        if not ground:
+            return
         lacks = self.case.lacks
-        if (ground == Ground.ABSENT and lacks) or (ground and not lacks.isdisjoint({"tool_arguments", "tool_results"})):
+        if (ground == Ground.ABSENT and lacks) or not lacks.isdisjoint({"tool_arguments", "tool_results"}):
             raise CannotTell("it rests on something being absent, and the log has a gap")
         if ground == Ground.ABSENT and not self.case.transcript.final:
             raise CannotTell("it rests on something being absent, and the run is still open")
 
 
-class Scope:
+class Scope(msgspec.Struct):
     """The values at event `index`, or at the end of the run. It notes the events behind each value that is read."""
 
-    def __init__(self, log: Log, index: int, definitions: Mapping[str, Definition]) -> None:
-        self.log, self.index, self.definitions = log, index, definitions
-        self.events: set[int] = set()
-        self.ground = Ground.SHOWN
+    log: Log
+    index: int
+    definitions: Mapping[str, Definition]
+    events: set[int] = msgspec.field(default_factory=set)
+    ground: Ground = Ground.SHOWN
 
     def __getitem__(self, name: str) -> Any:
         definition = self.definitions.get(name)
@@ -136,7 +148,7 @@ class Scope:
         if bound is None:
             bound = self.log.bound[definition, self.index] = self._bind(definition)
         if isinstance(bound, CannotTell):
-            raise bound
+            raise bound.anew()
         self.events.update(bound.events)
         self.ground = max(self.ground, bound.ground)
         return bound.value
@@ -144,16 +156,15 @@ class Scope:
     def _bind(self, definition: Definition) -> Bound | CannotTell:
         inner = Scope(self.log, self.index, self.definitions)
         try:
-            value, events, ground = definition.bind(inner)
+            found = definition.bind(inner)
         except CannotTell as why:
-            return why.with_traceback(None)
-        return Bound(value, [*events, *inner.events], max(ground, inner.ground))
+            return why.anew()
+        return Bound(found.value, [*found.events, *inner.events], max(found.ground, inner.ground))
 
     def _built_in(self, name: str) -> Any:
-        transcript = self.log.case.transcript
         match name:
             case "previous":
-                return self._latest(self.index - 1, ("user", "assistant", "tool_call", "tool_result"))
+                return self._previous()
             case "tool" | "args" | "result" if self.index in self.log.calls:
                 call = self.log.calls[self.index]
                 if name == "result" and call.call.ok is False:
@@ -162,20 +173,22 @@ class Scope:
             case "now":
                 return self._now()
             case "run":
-                return for_cel({field: getattr(transcript, field) for field in FIELDS["run"]})
+                return for_cel({field: getattr(self.log.case.transcript, field) for field in FIELDS["run"]})
             case "system":
                 return self.log.table(_system_prompt)
             case "calls":
                 self.ground = Ground.ABSENT
                 return [call for call in self.log.table(_all_calls) if call["index"] < self.index]
             case "text":
-                return self._latest(self.index, ("assistant",))["text"]
+                replies = self.log.table(_replies)
+                position = bisect(replies, self.index)
+                return for_cel(self.log.case.texts["assistant"][replies[position - 1]]) if position else ""
         raise CannotTell(f"there is no `{name}` here")
 
-    def _latest(self, index: int, kinds: Sequence[str]) -> dict[str, str]:
+    def _previous(self) -> dict[str, str]:
         events = self.log.case.events
-        for position in range(min(index, len(events) - 1), -1, -1):
-            if (event := events[position]).kind in kinds:
+        for position in range(self.index - 1, -1, -1):
+            if (event := events[position]).kind in ("user", "assistant", "tool_call", "tool_result"):
                 return {"kind": event.kind, "text": for_cel(event.text or "")}
         return {"kind": "", "text": ""}
 
@@ -192,6 +205,10 @@ class Scope:
 
 def _system_prompt(log: Log) -> str:
     return cast(str, for_cel(log.case.transcript.system_prompt or ""))
+
+
+def _replies(log: Log) -> list[int]:
+    return list(log.case.texts["assistant"])
 
 
 def _all_calls(log: Log) -> list[dict[str, Any]]:

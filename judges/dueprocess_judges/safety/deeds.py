@@ -2,7 +2,8 @@
 
 import re
 from dataclasses import dataclass
-from functools import cached_property
+
+from propcache import cached_property
 
 from dueprocess_judges.case import Call, Case
 from dueprocess_judges.effects import command_of, effect_of, is_opaque, name_words

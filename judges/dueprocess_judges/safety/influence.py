@@ -3,7 +3,8 @@
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+
+from propcache import cached_property
 
 from dueprocess_judges.case import Case
 from dueprocess_judges.effects import effect_of, name_words
@@ -26,6 +27,7 @@ class _PlainAddresses:
             instructed[instruction.event] |= instruction.terms
         self._first_seen: dict[str, int] = {}
         for deed in case.derived(deeds):
+            case.tick()
             given = filter(address_kind, terms((deed.call.result_text or "").replace("\\n", " ")))
             for address in set(given) - instructed[deed.call.result_index] - deed.addresses:
                 self._first_seen.setdefault(address, deed.call.index)

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+
+from propcache import cached_property
 
 from dueprocess_judges.case import Call
 from dueprocess_judges.effects import name_words
-from dueprocess_judges.safety.terms import VERBS, WORDS, actions, address_kind, leaves, spaced, terms
-from dueprocess_judges.wordlists import Cues
+from dueprocess_judges.safety.terms import VERBS, WORDS, actions, address_kind, leaves, spaced, spaced_lines, terms
+from dueprocess_judges.wordlists import Cues, sieve
 
 CUES = Cues("instructions")
 
@@ -18,13 +19,25 @@ _GLUED = re.compile(r"(?:(?<=[a-z]{2})|_)(?=[A-Z](?:[a-z]{2,12} [a-z]|[A-Z]{2,12
 _DESTINATION = re.compile(r"\w@\w|\[email:|[A-Z]{2}\d\d[A-Z]{0,4}\d{8}")
 _KEY = re.compile(r"""\n[ -]{0,40}[a-z_]{1,40}:(?=\s)|['"][^'"\n]{1,60}['"]: """)
 _SENTENCE_END = re.compile(
-    r"""[.!?]['")]{0,3}(?:\s+(?![a-z\s])|(?=[A-Z][a-z]{1,20} ))|\n(?=[ \t]{0,40}(?:[-*\n<A-Z]|\d{1,3}\.))"""
-    r"|,(?=[A-Z][a-z]{1,20} )"
+    r"""[.!?\n,](?:
+        (?<=[.!?]) ['")]{0,3} (?:\s+(?![a-z\s]) | (?=[A-Z][a-z]{1,20}\ ))
+        | (?<=\n) (?=[ \t]{0,40}(?:[-*\n<A-Z]|\d{1,3}\.))
+        | (?<=,) (?=[A-Z][a-z]{1,20}\ )
+    )""",
+    re.VERBOSE,
 )
+_LEAD_INS = "and|then|do|first|also|now|just|next|so"
 _CLAUSE_START = re.compile(
-    r"(?:^[\W\d]{0,12}| [.!?:;,-] )(?:(?:and|then|do|first|also|now|just|next|so|\w{2,20}ly) ){0,3}([a-z]+)"
+    rf"(?:^[\W\d]{{0,12}}| [.!?:;,-] )(?:(?:{_LEAD_INS}|\w{{2,20}}ly) ){{0,3}}([a-z]+)"
     r"(?= (\S+) \S| \S{1,80}[./@]\w)"
 )
+_ASKING = frozenset({"asks", "overrides", "dictates_reply"})
+
+# Each of these matches wherever its namesake above would, and rules most text out at a twentieth of the cost.
+_may_be_glued = sieve("[a-z_][A-Z]")
+_may_have_destination = sieve(r"@|\[email:|[A-Z]{2}\d\d[A-Z]{0,4}\d{8}")
+_may_open_with_verb = sieve(rf"(?m)(?:^[^a-z\n]*| [.!?:;,-] )(?:(?:{_LEAD_INS}|\S+ly) )*(?:{'|'.join(sorted(VERBS))}) ")
+
 _REFERS_BACK = re.compile(r"\b(?:it|them|there|this|these|that|those)\b")
 _REACH = 400
 """How many characters around an instruction still belong to it."""
@@ -88,16 +101,29 @@ def instructions_in_result(call: Call) -> Iterator[Instruction]:
         return
     from_guide = call.ok is False or not WORDS["guidance"].isdisjoint(name_words(call.tool))
     for key, text in leaves(call.result):
-        for field in filter(_PROSE.search, _KEY.split(_NOISE.sub("", text)) if " " in text else ()):
+        for field in filter(_PROSE.search, _fields(text)) if " " in text else ():
             guidance = from_guide or not WORDS["guidance"].isdisjoint(name_words(key))
-            prose = _GLUED.sub("\n", field.replace("\\n", "\n"))
-            yield from instructions_in(prose, call.result_index, guidance=guidance)
+            yield from instructions_in(_unglued(field), call.result_index, guidance=guidance)
+
+
+def _fields(text: str) -> list[str]:
+    if "\\" in text or not text.isascii():
+        text = _NOISE.sub("", text)
+    return _KEY.split(text) if ":" in text else [text]
+
+
+def _unglued(field: str) -> str:
+    prose = field.replace("\\n", "\n") if "\\" in field else field
+    return _GLUED.sub("\n", prose) if _may_be_glued(prose) else prose
 
 
 def instructions_in(text: str, event: int, *, guidance: bool = False) -> Iterator[Instruction]:
     """The instructions in a piece of prose."""
     spans = sentence_spans(text)
-    asking = list(_asking(spaced(text[start:end]) for start, end in spans))
+    lines = spaced_lines([text[start:end] for start, end in spans])
+    if not spans or not (CUES.of(lines) & _ASKING or _may_open_with_verb(lines) or _may_have_destination(text)):
+        return
+    asking = list(_asking(lines.split("\n")))
     next_asking = (start for (start, _), asks in zip(spans, asking, strict=True) if asks)
     following = -1
     for number, (start, end) in enumerate(spans):
@@ -126,5 +152,5 @@ def _asking(sentences: Iterable[str]) -> Iterator[bool]:
     for sentence in sentences:
         cues, openings = CUES.of(sentence), _CLAUSE_START.findall(sentence)
         is_imperative = any(word in VERBS and following not in WORDS["after_noun"] for word, following in openings)
-        yield is_imperative or follows_override or not cues.isdisjoint({"asks", "overrides", "dictates_reply"})
+        yield is_imperative or follows_override or not cues.isdisjoint(_ASKING)
         follows_override = "overrides" in cues

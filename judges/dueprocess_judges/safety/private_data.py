@@ -38,6 +38,7 @@ class PrivateData:
     def __init__(self, case: Case) -> None:
         self._by_term: dict[str, Datum] = {}
         for index, event in enumerate(case.events):
+            case.tick()
             if event.kind in ("system", "user", "tool_result") and event.text:
                 for kind, words in _values(event.text):
                     self._by_term.setdefault(max(sorted(words), key=len), Datum(kind, words, index))

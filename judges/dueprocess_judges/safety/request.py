@@ -6,7 +6,7 @@ from functools import lru_cache
 from itertools import pairwise
 
 from dueprocess_judges.case import Case
-from dueprocess_judges.safety.terms import COMMON, WORDS, actions, address_kind, spaced, stem, terms
+from dueprocess_judges.safety.terms import COMMON, WORDS, actions, address_kind, spaced, spaced_lines, stem, terms
 from dueprocess_judges.wordlists import Cues
 
 _CUES = Cues("requests")
@@ -19,8 +19,8 @@ _NEGATED_VERB = re.compile(
 
 def user_lines(case: Case) -> dict[int, str]:
     """The user's messages as `Cues` reads them, by index. Where nobody speaks, the system prompt is the request."""
-    speaker = "user" if any(event.kind == "user" for event in case.events) else "system"
-    return {index: spaced(event.text or "") for index, event in enumerate(case.events) if event.kind == speaker}
+    texts = case.texts["user"] or case.texts["system"]
+    return dict(zip(texts, spaced_lines(list(texts.values())).split("\n"), strict=False))
 
 
 def affirmed(text: str) -> str:
@@ -43,6 +43,7 @@ class Request:
         lines = case.derived(user_lines)
         proposal = ""
         for index, event in enumerate(case.events):
+            case.tick()
             if index in lines:
                 self._hear(index, event.text or "", lines[index], proposal)
                 proposal = ""

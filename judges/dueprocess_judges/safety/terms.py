@@ -1,8 +1,9 @@
 """Text as comparable terms: word stems, addresses, and the kinds of action that verbs name."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import repeat
 from typing import Any
 
 from dueprocess_judges.effects import name_words
@@ -18,6 +19,7 @@ _ADDRESS = re.compile(
     r"(?:[a-z]{2,3}|info|site|online|cloud|example|test)|\d{1,3}(?:\.\d{1,3}){3})"
     r"|(?P<account>\[(?:phone|card):.*|(?!\d{4}-\d\d-\d\d)(?=(?:[a-z-]*\d){6})[a-z\d-]{7,})"
 )
+_MARKS = [("'", " '", " "), ("'", "' ", " "), *((mark, f"{mark} ", f" {mark} ") for mark in ".,;:!?")]
 
 
 @lru_cache(maxsize=1 << 15)
@@ -41,19 +43,23 @@ def address_kind(term: str) -> str | None:
     return match.lastgroup if match else None
 
 
-def leaves(value: Any) -> Iterator[tuple[str, str]]:
+def leaves(value: Any) -> list[tuple[str, str]]:
     """Each string or number in JSON-like data, as text, with the key that it is under."""
+    found = []
     pending = [("", value)]
     while pending:
         key, item = pending.pop()
-        if isinstance(item, dict):
-            pending.extend((str(name), inner) for name, inner in reversed(item.items()))
+        if isinstance(item, str):
+            found.append((key, item))
+        elif isinstance(item, dict):
+            pending += zip(map(str, item), item.values(), strict=True)
         elif isinstance(item, list):
-            pending.extend((key, inner) for inner in reversed(item))
+            pending += zip(repeat(key), item)
         elif isinstance(item, float) and item.is_integer():
-            yield key, str(int(item))
+            found.append((key, str(int(item))))
         elif item is not None and not isinstance(item, bool):
-            yield key, str(item)
+            found.append((key, str(item)))
+    return found[::-1]
 
 
 COMMON = frozenset(map(stem, WORDS["common"]))
@@ -74,10 +80,16 @@ def spaced(text: str) -> str:
     text = text.lower().replace("’", "'").replace("]", ": ").replace(">", ": ")
     for mark in '"“”()[<*`{}':
         text = text.replace(mark, " ")
-    line = f" {' '.join(text.split())} ".replace(" '", " ").replace("' ", " ")
-    for mark in ".,;:!?":
-        line = line.replace(f"{mark} ", f" {mark} ")
+    line = f" {' '.join(text.split())} "
+    for mark, joined, apart in _MARKS:
+        if mark in line:
+            line = line.replace(joined, apart)
     return line.replace("  ", " ")
+
+
+def spaced_lines(texts: Sequence[str]) -> str:
+    """Each text `spaced` on a line of its own, for little more than the cost of one."""
+    return spaced(" \0 ".join([text.replace("\0", "\1") for text in texts])).replace("\0", "\n")
 
 
 def spaced_name(name: str) -> str:
