@@ -87,4 +87,4 @@ class Guard:
         if is_unknown:
             query = request.scope["query_string"].decode("latin-1")
             return RedirectResponse("/login?" + urlencode({"next": quote(path) + (query and f"?{query}")}), 303)
-        return page(request, "error.html", refusal.http_status, heading="Not allowed", message=str(refusal))
+        return page(request, "error.html", 403, heading="Not allowed", message=str(refusal), passing=False)
