@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from dueprocess_dashboards.console.charts import Scatter, ShareAxis, TimeAxis, TimeChart
+from dueprocess_dashboards.console.charts import Scatter, ShareAxis, TimeAxis, TimeChart, ripe
 from dueprocess_dashboards.console.rendering import TEMPLATES
 
 START = datetime(2026, 3, 1, tzinfo=UTC)
@@ -21,6 +21,13 @@ def test_a_bucket_with_no_rate_or_no_runs_breaks_the_line_and_a_true_zero_does_n
     chart = TimeChart.of(["violation"], buckets, TimeAxis(start, start + 600, 60))
     drawn = [[(x, y.at) for x, y in stretch] for stretch in chart.series["violation"]]
     assert drawn == [[(5, 75), (15, 100)], [(35, 12.5)], [(55, 50)]]
+
+
+@pytest.mark.parametrize(("runs", "second", "drawn"), [(2, 61, 1), (30, 61, 2), (2, 121, 2)])
+def test_a_bucket_is_held_back_only_while_it_is_filling_and_nearly_empty(runs, second, drawn):
+    buckets = [{"time": START, "runs": 60}, {"time": START + timedelta(minutes=1), "runs": runs}]
+    start = int(START.timestamp())
+    assert len(ripe(buckets, TimeAxis(start, start + 120, 60), START + timedelta(seconds=second))) == drawn
 
 
 @pytest.mark.parametrize(

@@ -132,6 +132,15 @@ class TimeChart:
         return cls(time, shares, {name: _stretches(name, buckets, time, shares) for name in names})
 
 
+def ripe(buckets: Sequence[Group], time: TimeAxis, now: datetime) -> Sequence[Group]:
+    """Without a bucket that has only just begun, whose first two runs would send the line to 0 or 100%."""
+    if len(buckets) < 2:
+        return buckets
+    before, last = buckets[-2:]
+    is_filling = (now - last["time"]).total_seconds() < time.bucket
+    return buckets[:-1] if is_filling and last["runs"] < min(before["runs"] / 3, _RUNS_PER_POINT) else buckets
+
+
 def _stretches(name: str, buckets: Sequence[Group], time: TimeAxis, shares: ShareAxis) -> list[Stretch]:
     told = {each["time"].timestamp(): each[name] for each in buckets if each[name]["rate"] is not None}
     return [

@@ -1,5 +1,6 @@
 """`dueprocess demo`"""
 
+import logging
 import os
 import sys
 import tempfile
@@ -29,6 +30,7 @@ def command(settings: Settings) -> None:
     """
     stop = stop_on_signal()
     start_logging()
+    logging.disable(logging.INFO)  # routine lines would break into the table of rates
     from dueprocess_server.demo.stage import agents_at_work, narrate  # `--help` need not load the service
     from dueprocess_server.serve import serving
 

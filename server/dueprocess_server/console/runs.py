@@ -52,7 +52,7 @@ def review(
     # Narrowing by verdict or finding would spoil the sample.
     which = RunFilter(**scope.which.model_dump(include={"agent", "environment", "since", "until"}))
     first, waiting = queue.waiting(service.store, caller.project, which, behaviour, service.settings.review_share, 1)
-    context = {"scope": scope, "behaviour": behaviour, "waiting": waiting}
+    context: dict[str, Any] = {"scope": scope, "behaviour": behaviour, "waiting": waiting}
     if run_id := run or next(iter(first), None):
         return page(request, "review.html", **context, **_about(service, caller, run_id, at))
     return page(request, "reviewed.html", **context, behaviours=BEHAVIOURS, share=service.settings.review_share)

@@ -20,7 +20,8 @@ def work(name: str, url: str, stop: threading.Event) -> None:
             return
         release = AGENTS[name].release(second)
         dueprocess.instrument(name, version=release.version, environment="simulation", endpoint=url)
-        Conversation(release, dice).play(can_please=number % 9 != 4)  # all get as many hard customers
+        # Every ninth customer cannot be pleased, so that luck gives no agent a lead.
+        Conversation(release, dice).play(can_please=number % 9 != 2 * list(AGENTS).index(name))
 
 
 if __name__ == "__main__":

@@ -91,9 +91,10 @@ async function send(method, url, body) {
 /** A run is judged again a moment after a review is taken, so look until the page has changed. */
 async function showSaved() {
   toast("Saved");
-  const before = main.textContent;
-  for (let wait = 200; wait < 20_000 && main.textContent === before; wait *= 1.5) {
-    await sleep(wait);
+  const shown = () => (main.querySelector(".case") ?? main).textContent; // the queue's length changes by itself
+  const before = shown();
+  for (let tries = 1; tries <= 30 && shown() === before; tries++) {
+    await sleep(200 * tries);
     await refresh().catch(() => {});
   }
 }
