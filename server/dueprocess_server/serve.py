@@ -96,12 +96,12 @@ def _workers(service: Service) -> Iterator[None]:
     workers = {role: make for role, make in WORKERS.items() if role in service.settings.role}
     if {"writer", "judge"} <= workers.keys() and (os.cpu_count() or 1) > 1:
         workers["judge"] = JudgeProcess
-    if _has_callers(service.settings) and not service.store.local:  # no other process can write to an embedded one
-        workers["keys"] = KeyReader
+    # No other process can change the keys of an embedded store.
+    key_reader = [("keys", KeyReader)] if _has_callers(service.settings) and not service.store.local else []
     keeper = [("keeper", Keeper)] if "api" in service.settings.role else []
     threads = [
         threading.Thread(target=work, args=(service, name, make), name=name, daemon=True)
-        for name, make in [*workers.items(), *keeper, ("monitor", Monitor)]
+        for name, make in [*workers.items(), *key_reader, *keeper, ("monitor", Monitor)]
     ]
     for thread in threads:
         thread.start()
