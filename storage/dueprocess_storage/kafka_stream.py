@@ -200,8 +200,8 @@ class _Consumer:
         with _unavailable_on_failure():
             self._kafka.pause(*self._kafka.assignment())
             try:
-                # A partition that is assigned during this poll is not paused yet.
-                for partition, batch in self._kafka.poll(0, max_records=1).items():
+                # With a timeout of 0 a rebalance is never applied. A partition that it brings is not paused yet.
+                for partition, batch in self._kafka.poll(50, max_records=1).items():
                     self._kafka.seek(partition, batch[0].offset)
             finally:
                 self._kafka.resume(*self._kafka.paused())

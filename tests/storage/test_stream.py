@@ -112,3 +112,20 @@ def test_a_consumer_that_stays_keeps_its_records_and_takes_no_more(reopen):
     assert stream.lag("rubric") == 2
     assert [record.value for record in take(consumer, 2)] == [b"2", b"3"]
     consumer.close()
+
+
+def test_a_consumer_that_stays_learns_which_records_a_newcomer_has_taken(kafka):
+    stream = KafkaStream(kafka.address, prefix=uuid.uuid4().hex, partitions=2)
+    stream.publish("rubrics_due", [Message("default", b"%d" % n, str(n)) for n in range(20)])
+    first = stream.consumer("rubric")
+    held, taken = take(first, 20), []
+    second = stream.consumer("rubric")
+
+    def shared_out():
+        taken.extend(second.poll(0.2))
+        kept = list(filter(first.stay(), held))
+        return kept and taken and sorted(kept + taken) == sorted(held)
+
+    until(shared_out, "each record to have one owner")
+    for each in (first, second, stream):
+        each.close()

@@ -100,7 +100,7 @@ class RubricWorker:
             self._waiting = deque(job for job in self._waiting if owns(job.record))
             return
         garbage = []
-        for record in self._consumer.poll(0 if self._waiting or self._asking else 1):
+        for record in self._consumer.poll(0.05 if self._waiting or self._asking else 1):
             try:
                 self._waiting.append(_Job(record, msgspec.json.decode(record.value, type=Due)))
             except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
