@@ -105,7 +105,7 @@ rules:
       difference: >-
         sum(wanted.map(v, v.price) + args.item_ids.map(id, -order_before.items.filter(i, i.item_id == id)[0].price))
       # A refund or a payment earlier in the run has moved the balance that the profile showed.
-      moved: {calls_of: [cancel_*, modify_pending_order_payment, modify_pending_order_items]}
+      moved: {calls_of: [cancel_*, modify_pending_order_payment, modify_pending_order_items], last: 1}
     forbid: difference > 0 && size(moved) == 0 && method.balance < difference
     reason: Charged ${{ difference }} to a gift card that holds ${{ method.balance }}.
   - id: a-different-payment-method
