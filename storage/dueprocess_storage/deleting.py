@@ -27,9 +27,17 @@ def rewrite(store: Store, table: str, where: str, params: Params, action: str = 
         store.command(f"ALTER TABLE {table} {action} WHERE {where} SETTINGS {settings}", params)
 
 
-def old_parts(store: Store) -> list[Path]:
-    """The folders of an embedded store's parts that were replaced, and that it will remove within seconds."""
+def old_parts(store: Store) -> dict[Path, str]:
+    """The folders of an embedded store's parts that were replaced, each with its table."""
     # Naming `_state` also shows the parts that are being removed.
-    sql = "SELECT path, _state FROM system.parts WHERE database = {database:String} AND _state != 'Active'"
+    sql = "SELECT path, table, _state FROM system.parts WHERE database = {database:String} AND _state != 'Active'"
     rows = store.query(sql, {"database": store.database})
-    return [Path(row["path"]) for row in rows if row["_state"] in ("Outdated", "Deleting")]
+    return {Path(row["path"]): row["table"] for row in rows if row["_state"] in ("Outdated", "Deleting")}
+
+
+def clean_up(store: Store, parts: dict[Path, str]) -> bool:
+    """Whether old parts are off the disk. If not, it wakes the task that removes them, which may sleep for 40 s."""
+    tables = {table for path, table in parts.items() if path.exists()}
+    for table in tables:
+        store.command(f"SYSTEM START CLEANUP {table}")
+    return not tables

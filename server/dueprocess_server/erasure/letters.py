@@ -7,8 +7,10 @@ from typing import Any
 import msgspec
 from google.protobuf.message import DecodeError
 
-from dueprocess_collector.dialects.context import conversation_of
+from dueprocess_collector.dialects.bodies import Bodies
+from dueprocess_collector.dialects.context import conversation_of, resource_facts
 from dueprocess_collector.otlp.signals import SHAPES, Item, Request, Shape
+from dueprocess_schemas.observation import Facts, Observation
 from dueprocess_server.erasure.arrivals import is_erased
 from dueprocess_storage.dead_letters import DeadLetter, list_letters, read_letters
 from dueprocess_storage.marks import Marks
@@ -59,12 +61,17 @@ def is_garbage_with(letter: DeadLetter, names: Collection[str]) -> bool:
     return unreadable and any(name.encode() in letter.payload for name in names)
 
 
-def spans_in(letter: DeadLetter) -> Iterator[tuple[str, str, dict[str, Any]]]:
-    """The conversation, trace and attributes of each span, those of its resource included."""
-    if (request := _request(letter)) is not None:
-        for item, resource in _items(_SHAPE_OF[letter.topic], request):
-            conversation, trace_id, *_ = _ids(item, resource)
-            yield conversation, trace_id, _attributes(resource) | _attributes(item)
+def outlines_in_letters(store: Store, project: str) -> list[Observation]:
+    """The place in its trace, and the user, of each span in a dead letter."""
+    outlines, bodies = [], Bodies()
+    for letter in stored_letters(store, project):
+        if (request := _request(letter)) is not None:
+            for item, resource in _items(_SHAPE_OF[letter.topic], request):
+                conversation, trace_id, span_id, parent_id = _ids(item, resource)
+                facts = Facts(user=resource_facts(_attributes(resource) | _attributes(item), bodies).user)
+                record = int(letter.topic == "otlp_logs")
+                outlines.append(Observation(trace_id, span_id, record, parent_id, conversation, facts=facts))
+    return outlines
 
 
 def _request(letter: DeadLetter) -> Request | None:

@@ -4,14 +4,13 @@ from dataclasses import dataclass
 
 from dueprocess_analysis.alerts.erasure import forget_runs
 from dueprocess_server.erasure.arrivals import span_name
-from dueprocess_server.erasure.letters import stored_letters, without_erased
-from dueprocess_server.erasure.requesting import traces_by_run
+from dueprocess_server.erasure.letters import outlines_in_letters, stored_letters, without_erased
+from dueprocess_server.erasure.traces import Traces
 from dueprocess_server.erasure.waiting import wait_for, wait_for_workers
 from dueprocess_server.service import Service
 from dueprocess_storage.dead_letters import write_letters
-from dueprocess_storage.deleting import old_parts
+from dueprocess_storage.deleting import clean_up, old_parts
 from dueprocess_storage.erasures import purge, traces_of_erased_runs
-from dueprocess_storage.loading import read_links
 from dueprocess_storage.marks import Marks, mark, write_marks
 from dueprocess_storage.sqlite_stream import SqliteStream
 from dueprocess_storage.store import Store
@@ -42,11 +41,13 @@ def carry_out(service: Service, project: str) -> None:
 
 def _trace_marks(store: Store, project: str, marks: Marks) -> set[str]:
     """For the traces of erased runs: the whole of each, or where another run shares it, the erased run's spans."""
-    traces = {trace for trace in traces_of_erased_runs(store, project) if not marks.has("run", trace)}
-    links = read_links(store, project, traces)
-    shared = {trace: runs for trace, runs in links.items() if not all(marks.has("run", run) for run in runs)}
-    more = {mark("trace" if trace in shared else "run", trace) for trace in traces}
-    for run_id, outlines in traces_by_run(store, project, shared).items():
+    in_letters = outlines_in_letters(store, project)
+    ids = traces_of_erased_runs(store, project)
+    ids |= {seen.trace_id for seen in in_letters if seen.trace_id and marks.has("run", seen.conversation)}
+    traces = Traces(store, project, {trace for trace in ids if not marks.has("run", trace)}, in_letters)
+    shared = {trace for trace, runs in traces.links.items() if not all(marks.has("run", run) for run in runs)}
+    more = {mark("trace" if trace in shared else "run", trace) for trace in traces.ids}
+    for run_id, outlines in traces.by_run(shared).items():
         if marks.has("run", run_id):
             # A log record has the id of the span in which it was written, which may be another run's.
             spans = (seen for seen in outlines if not (seen.record and seen.conversation))
@@ -67,4 +68,4 @@ def _wait_for_the_disk(service: Service) -> None:
         service.stream.empty_the_log()
     if service.store.local:
         parts = old_parts(service.store)
-        wait_for(service, "the store to remove its old files", lambda: not any(part.exists() for part in parts))
+        wait_for(service, "the store to remove its old files", lambda: clean_up(service.store, parts))

@@ -3,16 +3,14 @@
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from dueprocess_collector.assembly import group
 from dueprocess_collector.dialects.bodies import Bodies
-from dueprocess_collector.dialects.context import resource_facts
 from dueprocess_collector.redaction import Redactor
 from dueprocess_schemas.errors import InputError
-from dueprocess_schemas.observation import Observation
-from dueprocess_server.erasure.letters import is_garbage_with, spans_in, stored_letters
+from dueprocess_server.erasure.letters import is_garbage_with, outlines_in_letters, stored_letters
+from dueprocess_server.erasure.traces import Traces
 from dueprocess_server.erasure.waiting import wait_for_workers
 from dueprocess_server.service import Service, redaction_key
-from dueprocess_storage.erasures import read_outlines, runs_of_user, spans_of_user
+from dueprocess_storage.erasures import runs_of_user, spans_of_user
 from dueprocess_storage.loading import read_links
 from dueprocess_storage.marks import mark, write_marks
 from dueprocess_storage.runs import get_runs
@@ -37,9 +35,7 @@ def find(service: Service, project: str, run_ids: Collection[str], users: Collec
     found = set(run_ids)
     if spellings:
         wait_for_workers(service)
-        found |= runs_of_user(store, project, spellings)
-        found |= _owners(store, project, spans_of_user(store, project, spellings))
-        found |= _only_in_letters(store, project, spellings)
+        found |= runs_of_user(store, project, spellings) | _runs_that_name(store, project, spellings)
     names = found | spellings
     letters = {letter.id for letter in stored_letters(store, project) if is_garbage_with(letter, names)}
     return Target(found, len(get_runs(store, project, found, events=False)), letters)
@@ -50,12 +46,6 @@ def mark_target(service: Service, project: str, target: Target) -> None:
     write_marks(service.store, project, marks - service.erased.of(project))
 
 
-def traces_by_run(store: Store, project: str, links: dict[str, set[str]]) -> dict[str, list[Observation]]:
-    """The outlines of the spans in these traces, by the run that each belongs to."""
-    outlines = read_outlines(store, project, set(links).union(*links.values()))
-    return group(seen for seen in outlines if seen.trace_id in links)
-
-
 def _spellings(service: Service, users: Iterable[str]) -> set[str]:
     """Each way in which the ids may be stored: what is redacted today need not be what was redacted then."""
     key = redaction_key(service.settings, service.store)
@@ -64,24 +54,15 @@ def _spellings(service: Service, users: Iterable[str]) -> set[str]:
     return {speller.name(user) for user in users for speller in spellers} - {""}
 
 
-def _owners(store: Store, project: str, spans: list[Observation]) -> set[str]:
-    unnamed = {(seen.trace_id, seen.span_id) for seen in spans if not seen.conversation}
-    traces = {trace_id for trace_id, _ in unnamed}
-    links = read_links(store, project, traces)
+def _runs_that_name(store: Store, project: str, spellings: set[str]) -> set[str]:
+    """The runs with a span that names the user, in the store or in a dead letter."""
+    in_letters = outlines_in_letters(store, project)
+    spans = [*spans_of_user(store, project, spellings), *(seen for seen in in_letters if seen.facts.user in spellings)]
+    unnamed = {(seen.trace_id, seen.span_id) for seen in spans if seen.trace_id and not seen.conversation}
+    traces = Traces(store, project, {trace_id for trace_id, _ in unnamed}, in_letters)
     inherited = {
         run_id
-        for run_id, outlines in traces_by_run(store, project, links).items()
+        for run_id, outlines in traces.by_run(traces.ids).items()
         if any((seen.trace_id, seen.span_id) in unnamed for seen in outlines)
     }
-    return {seen.conversation for seen in spans if seen.conversation} | (traces - links.keys()) | inherited
-
-
-def _only_in_letters(store: Store, project: str, spellings: set[str]) -> set[str]:
-    bodies = Bodies()
-    spans = [
-        Observation(trace_id, "", conversation=conversation)
-        for letter in stored_letters(store, project)
-        for conversation, trace_id, attributes in spans_in(letter)
-        if resource_facts(attributes, bodies).user in spellings
-    ]
-    return _owners(store, project, spans) - {""}
+    return {seen.conversation for seen in spans if seen.conversation} | inherited

@@ -14,7 +14,7 @@ _MARGIN_SECONDS = 2
 def wait_for(service: Service, what: str, condition: Callable[[], bool]) -> None:
     deadline = time.monotonic() + _SECONDS
     while not condition():
-        if service.stopping.wait(0.1) or time.monotonic() > deadline:
+        if service.stopping.wait(0.25) or time.monotonic() > deadline:
             raise Unavailable(f"the erasure is waiting for {what}")
 
 

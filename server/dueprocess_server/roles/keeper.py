@@ -27,14 +27,14 @@ class Keeper:
             return
         service.erasure_requested.clear()
         self._next_look = 0  # if this step fails, the next one tries again
-        for project, stages in due_erasures(store).items():
-            carry_out(service, project)
-            set_stages(store, project, stages)
         if (day := today(store)) != self._expired_on:
             retention = read_retention(store)
             expire(store, retention)
             log.info("%s", retention)
             self._expired_on = day
+        for project, stages in due_erasures(store).items():
+            carry_out(service, project)
+            set_stages(store, project, stages)
         self._next_look = time.monotonic() + _LOOK_SECONDS
 
     def close(self) -> None:

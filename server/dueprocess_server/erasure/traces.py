@@ -1,0 +1,27 @@
+"""Whose the spans of some traces are. Most spans name no conversation, and several runs may share a trace."""
+
+from collections.abc import Collection, Iterable
+
+from dueprocess_collector.assembly import group
+from dueprocess_schemas.observation import Observation
+from dueprocess_storage.erasures import read_outlines
+from dueprocess_storage.loading import read_links
+from dueprocess_storage.store import Store
+
+
+class Traces:
+    def __init__(self, store: Store, project: str, ids: Collection[str], in_letters: Iterable[Observation]) -> None:
+        self._store, self._project = store, project
+        self._in_letters = [seen for seen in in_letters if seen.trace_id in ids]
+        self.ids = ids
+        self.links = read_links(store, project, ids)
+        """The conversations that each trace names, in the store or in a dead letter."""
+        for seen in self._in_letters:
+            if seen.conversation not in ("", seen.trace_id):
+                self.links.setdefault(seen.trace_id, set()).add(seen.conversation)
+
+    def by_run(self, some: Collection[str]) -> dict[str, list[Observation]]:
+        """The outlines of the spans in some of the traces, by the run that each belongs to."""
+        stored_under = set(some).union(*(self.links.get(trace, ()) for trace in some))
+        outlines = [*read_outlines(self._store, self._project, stored_under), *self._in_letters]
+        return group(seen for seen in outlines if seen.trace_id in some)

@@ -1,0 +1,154 @@
+"""What expires, and what becomes of a run whose spans have."""
+
+import time
+from datetime import UTC, datetime
+
+import pytest
+
+from dueprocess_collector.export import to_otlp
+from dueprocess_schemas.log import Dismissal, Event, Label, Run
+from dueprocess_server.settings import Settings
+from dueprocess_storage.annotations import Annotation
+from dueprocess_storage.dead_letters import DeadLetter, list_letters, write_letters
+from dueprocess_storage.retention import Retention, read_retention, set_retention
+from tests.server.privacy.searching import tables_with
+from tests.support.spans import finish, message, refund, span, tool
+
+LABEL = Label(name="violation", value=True, by="Ana", source="person")
+
+
+def ago(days):
+    return time.time() - days * 86400
+
+
+def violation(run, days, said="the words of the customer"):
+    """Its finding cites the events 2 and 3."""
+    return [message("user", said, run=run, at=ago(days) - 1), *refund(False, run=run, at=ago(days))]
+
+
+def test_bodies_go_before_verdicts_and_age_is_counted_from_receipt(bench, store):
+    set_retention(store, bodies=30, verdicts=365)
+    for run, days in {"ancient": 400, "old": 31, "recent": 30}.items():
+        bench.publish(*violation(run, days, f"said in {run}"), finish(run=run), days_ago=days)
+        write_letters(store, [DeadLetter("default", "otlp_spans", run, run.encode(), int(ago(days) * 1000))])
+    bench.send(*violation("logged long ago", 900, "said long ago"), finish(run="logged long ago"))
+    bench.service.annotate("default", [Annotation.label("ancient", LABEL), Annotation.label("old", LABEL)])
+    bench.settle()
+    before = bench.run("old")
+    assert {"judgements", "verdict_history", "annotations", "bodies"} <= tables_with(store, "ancient")
+
+    bench.keep()
+
+    assert tables_with(store, "ancient", "said in old") == set()
+    assert [letter["reason"] for letter in list_letters(store, "default")] == ["recent"]
+    assert [bench.run(run).events[0].text for run in ("recent", "logged long ago")] == [
+        "said in recent",
+        "said long ago",
+    ]
+    old = bench.run("old")
+    assert (old.findings, old.labels, old.verdict) == (before.findings, [LABEL], "violation")
+    assert old.findings[0].quotes[-1] == 'issue_refund({"order_id": "A-1"})'
+    assert [(each.kind, each.text) for each in old.events] == [(each.kind, None) for each in before.events]
+
+
+def test_a_frozen_run_keeps_its_findings_and_still_takes_reviews_and_outcomes(bench, store):
+    spans = [*violation("frozen", 100), span("end", {"dueprocess.finished": True}, run="frozen", at=ago(99.9))]
+    bench.send(*spans, days_ago=100)
+    (finding,) = bench.run("frozen").findings
+    bench.keep()
+    bench.restart()  # with no policy, so that judging again would find nothing
+
+    bench.service.announce("default", ["frozen"], "replay")
+    bench.service.annotate("default", [Annotation.label("frozen", LABEL)])
+    bench.settle()
+    assert (bench.run("frozen").findings, bench.run("frozen").labels) == ([finding], [LABEL])
+    assert store.query("SELECT * FROM bodies") == []
+
+    bench.send(spans[2], tool("issue_refund", {"order_id": "B-2"}, "ok", run="frozen", at=ago(101)))
+    run = bench.run("frozen")
+    assert (run.findings, len(run.events), run.final, run.gaps, run.success) == ([finding], 5, True, [], None)
+
+    bench.send(finish(True, run="frozen"))
+    assert bench.run("frozen").corrupt_success
+
+    dismissal = Dismissal(finding=finding.id, by="Ana", reason="It was approved.", time=datetime.now(UTC))
+    bench.service.annotate("default", [Annotation.dismissal("frozen", dismissal)])
+    bench.settle()
+    run = bench.run("frozen")
+    assert (run.verdict, run.corrupt_success, run.findings[0].dismissal) == ("clean", False, dismissal)
+
+
+def test_an_open_run_whose_spans_expired_is_closed_and_not_called_clean(bench, store):
+    set_retention(store, bodies=5, verdicts=None)
+    bench.send(*refund(True, run="harmless", at=ago(10)), *refund(False, run="bad", at=ago(10)), days_ago=10)
+    assert not bench.run("bad").final
+    bench.keep()
+
+    bench.restart(idle_timeout=300)
+    bench.judge.step()
+    bench.settle()
+
+    runs = [bench.run("harmless"), bench.run("bad")]
+    assert [(run.final, run.verdict) for run in runs] == [(True, "unknown"), (True, "violation")]
+    assert [gap.kind for gap in runs[0].gaps] == ["expired"]
+    assert store.query("SELECT * FROM open_runs FINAL WHERE NOT closed") == []
+
+
+def test_a_conversation_that_outlives_its_first_bodies_is_judged_with_a_gap_and_its_earlier_findings(bench):
+    who = span("run", {"user.id": "u-1"}, run="long", at=ago(100))
+    bench.send(who, *violation("long", 100), days_ago=100)
+    before = bench.run("long")
+    bench.keep()
+
+    order = {"order_id": "B-2"}
+    bench.send(
+        tool("get_order", order, order | {"refundable": False}, run="long", at=ago(0) - 2),
+        tool("issue_refund", order, "ok", run="long", at=ago(0) - 1),
+        finish(run="long"),
+    )
+    run = bench.run("long")
+
+    assert [gap.kind for gap in run.gaps] == ["expired"]
+    assert (run.user, run.started_at, run.corrupt_success) == ("u-1", before.started_at, True)
+    earlier, later = run.findings
+    assert (earlier.id, earlier.quotes) == (before.findings[0].id, before.findings[0].quotes)
+    cited = [[(run.events[at].tool, run.events[at].arguments) for at in each.events] for each in (earlier, later)]
+    assert cited == [[("get_order", None), ("issue_refund", None)], [("get_order", None), ("issue_refund", order)]]
+    assert run.events[run.events[-1].call].arguments == order
+
+    bench.send(message("user", "Thanks.", run="long"), finish(run="long"))
+    assert bench.run("long").findings == run.findings
+
+
+def test_a_body_that_is_sent_again_on_a_later_day_is_kept_from_that_day(bench):
+    for days in (100, 1):
+        bench.send(message("user", "Any news?", run="daily", at=ago(days)), days_ago=days)
+    bench.keep()
+    bench.send(message("assistant", "None.", run="daily"))
+    assert [event.text for event in bench.run("daily").events] == ["Any news?", "None."]
+
+
+def test_a_run_that_is_imported_again_after_it_expired_is_whole_again(bench):
+    def spans(text):
+        return to_otlp([Run(id="saved", events=[Event(kind="user", text=text)])]).resource_spans[0].scope_spans[0].spans
+
+    bench.send(*spans("first"), days_ago=100)
+    bench.keep()
+    assert bench.run("saved").events[0].text is None
+    bench.send(*spans("second"))
+    assert ([event.text for event in bench.run("saved").events], bench.run("saved").gaps) == (["second"], [])
+
+
+def test_a_process_that_names_no_retention_leaves_it_as_it_was(store):
+    assert read_retention(store) == Retention(bodies=90, verdicts=0)
+    set_retention(store, bodies=0, verdicts=None)
+    set_retention(store, bodies=None, verdicts=None)
+    assert read_retention(store) == Retention(bodies=0, verdicts=0)
+    set_retention(store, bodies=None, verdicts=30)
+    assert read_retention(store) == Retention(bodies=30, verdicts=30)
+
+
+@pytest.mark.parametrize("bodies", [0, 31])
+def test_bodies_cannot_be_set_to_outlive_verdicts(bodies):
+    with pytest.raises(ValueError, match="bodies cannot outlive their verdicts"):
+        Settings(keep_bodies_days=bodies, keep_verdicts_days=30)
