@@ -91,7 +91,8 @@ async function send(method, url, body) {
 /** A run is judged again a moment after a review is taken, so look until the page has changed. */
 async function showSaved() {
   toast("Saved");
-  const shown = () => (main.querySelector(".case") ?? main).textContent; // the queue's length changes by itself
+  // Other parts change by themselves, or a moment ahead of the verdict.
+  const shown = () => [...main.querySelectorAll("#findings, #labels, #silences, #firing")].map((e) => e.textContent).join();
   const before = shown();
   for (let tries = 1; tries <= 30 && shown() === before; tries++) {
     await sleep(200 * tries);
