@@ -177,7 +177,8 @@ class _Consumer:
     def poll(self, timeout: float, linger: float = 0) -> list[Record]:
         records: list[Record] = []
         size = 0
-        deadline = time.monotonic() + timeout
+        # kafka-python takes no part in a rebalance during a poll that may not wait.
+        deadline = time.monotonic() + max(timeout, 0.05)
         with _unavailable_on_failure():
             while len(records) < POLL_RECORDS and size < POLL_BYTES:
                 try:
