@@ -48,16 +48,17 @@ def test_a_secret_from_a_plain_tracer_reaches_no_file_letter_prompt_or_alert(tmp
     said = f"My key is {SECRET} and my card {CARD}, for the lighthouse."
     agent = {"openinference.span.kind": "AGENT", "input.value": said, "output.value": f"I used {SECRET}."}
     root = span("agent", agent | {"dueprocess.tag.note": SECRET}, run="leaky", at=at, seconds=5)
-    failed = tool("log_in", {"key": SECRET}, "", parent=root, at=at + 1)
-    del failed.attributes[-1]
-    failed.status.code, failed.status.message = 2, f"refused {SECRET}"
-    failed.events.add(name="exception").attributes.add(key="exception.message").value.string_value = f"bad {SECRET}"
+    log_in = {"openinference.span.kind": "TOOL", "tool.name": "log_in", "input.value": json.dumps({"note": said})}
+    failed = [span("log_in", log_in, parent=root, at=at + delay) for delay in (1, 1.5)]
+    for each in failed:
+        each.status.code, each.status.message = 2, f"refused {SECRET}"
+    failed[0].events.add(name="exception").attributes.add(key="exception.message").value.string_value = f"bad {SECRET}"
     order = {"order_id": "A-1", "key": SECRET}
     calls = [
         tool("get_order", order, order | {"refundable": False}, parent=root, at=at + 2),
         tool("issue_refund", order, "ok", parent=root, at=at + 3),
     ]
-    leaky = request(root, failed, *calls, finish(run="leaky")).SerializeToString()
+    leaky = request(root, *failed, *calls, finish(run="leaky")).SerializeToString()
     (tmp_path / "data").mkdir()
     with closing(SqliteStream(tmp_path / "data" / "stream.sqlite")) as stream:
         stream.publish("otlp_spans", [Message("default", leaky[:-3])])
@@ -78,7 +79,7 @@ def test_a_secret_from_a_plain_tracer_reaches_no_file_letter_prompt_or_alert(tmp
     token = run["events"][run["findings"][0]["events"][-1]]["arguments"]["key"]
     assert token.startswith("[secret:")
     assert token in run["findings"][0]["quotes"][-1]
-    assert any(token in prompt and "lighthouse" in prompt for prompt in prompts)
+    assert all(f"{words} {token}" in prompts[0] for words in ("My key is", "bad", "refused"))
     assert not any(each in json.dumps([run, prompts, hook.bodies]) for each in (SECRET, CARD))
     # The search does see into the tables, the dead letters among them.
     assert len({path.split("/")[4] for path in files_with(tmp_path, "for the lighthouse")}) >= 2
