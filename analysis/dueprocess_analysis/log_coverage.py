@@ -1,5 +1,6 @@
 """For each agent: which evidence its logs hold, and which checks that leaves blind."""
 
+import json
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -79,24 +80,25 @@ class Sight:
 def stored_coverage(
     store: "Store", project: str, which: "RunFilter", checks: Mapping[str, CheckInfo]
 ) -> list[AgentCoverage]:
-    """The same from the store's columns, reading only one run of each kind of gap for its remedy."""
-    from dueprocess_storage.runs import get_runs
+    """The same from the store's columns, reading only the latest run with each kind of gap for its remedy."""
+    from dueprocess_storage.runs import AT_TIMES
 
     where, parameters = which.where(project)
-    rows = store.query(
-        "SELECT agent, evidence, gaps, checks_unknown, count() AS total, anyIf(run_id, notEmpty(gaps)) AS example"
-        f" FROM runs WHERE final AND {where} GROUP BY agent, evidence, gaps, checks_unknown",
-        parameters,
-    )
+    counted = f"FROM runs WHERE final AND {where}"
     sights: dict[str, Sight] = {}
-    examples: dict[tuple[str, str], str] = {}
-    for row in rows:
-        sight = sights.setdefault(row["agent"], Sight())
+    latest: dict[tuple[str, str], int] = {}
+    sql = f"SELECT sight, count() AS total, toUnixTimestamp64Milli(max(started_at)) AS at {counted} GROUP BY sight"
+    for row in store.query(f"{sql} ORDER BY at", parameters):
+        evidence, gaps, untold, agent = json.loads(row["sight"])
+        sight = sights.setdefault(agent, Sight())
         sight.runs += row["total"]
-        for counter, column in ((sight.evidence, "evidence"), (sight.gaps, "gaps"), (sight.untold, "checks_unknown")):
-            counter.update(dict.fromkeys(row[column], row["total"]))
-        examples |= {(row["agent"], kind): row["example"] for kind in row["gaps"]}
-    for run in get_runs(store, project, set(examples.values()), events=False).values():
-        if run.agent in sights:
-            sights[run.agent].note_remedies(run.gaps)
+        for counter, names in ((sight.evidence, evidence), (sight.gaps, gaps), (sight.untold, untold)):
+            counter.update(dict.fromkeys(names, row["total"]))
+        latest |= {(agent, kind): row["at"] for kind in gaps}
+    if latest:
+        sql = f"SELECT document {counted} AND {AT_TIMES} AND notEmpty(gaps) ORDER BY started_at DESC LIMIT 1 BY sight"
+        for row in reversed(store.query(sql, parameters | {"times": sorted(set(latest.values()))})):
+            run = Run.model_validate_json(row["document"])
+            if run.agent in sights:
+                sights[run.agent].note_remedies(run.gaps)
     return [sight.coverage(agent, checks) for agent, sight in sorted(sights.items())]

@@ -73,6 +73,22 @@ class Definition:
         return f"if({self.of} > {self.unknown if self.lower_bound else 0}, {value}, NULL)"
 
 
+class OverGroups(Definition):
+    """The same rate, where each row stands for `alike` runs."""
+
+    @property
+    def count(self) -> str:
+        return f"sumIf(alike, {self.counted})"
+
+    @property
+    def of(self) -> str:
+        return f"sumIf(alike, {self.among})"
+
+    @property
+    def unknown(self) -> str:
+        return f"sumIf(alike, {self.untold})"
+
+
 _SUCCESS, _PRESSURED, _UNKNOWN = "ifNull(success, false)", "ifNull(pressured, false)", "verdict = 'unknown'"
 
 RATES = {
@@ -118,6 +134,13 @@ CHECK_RATE = Definition(
     "has(checks_unknown, `check`)",
 )
 
+OUTCOMES = ", ".join(
+    f"JSONExtract(outcomes, {number}, 'Array(String)') AS checks_{status}"
+    for number, status in enumerate(("found", "passed", "unknown", "failed", "apart"), start=1)
+)
+"""The arrays of check ids, for a query that has grouped runs by `outcomes`."""
+_AGENT_OF_OUTCOMES = "JSONExtractString(outcomes, 6)"
+
 _FIELDS = ("count", "of", "unknown", "rate", "low", "high")
 
 
@@ -141,18 +164,18 @@ def rates(
 ) -> list[dict[str, Any]]:
     """The rates of the final runs that match, one group for each value of `by`.
 
-    `bucket`, in seconds, also groups by `time`. `checks` adds each check's own rate, and reads far more to do so.
+    `bucket`, in seconds, also groups by `time`. `checks` adds each check's own rate.
     """
     query = _Query(project, which, dimensions(by), bucket)
     columns = [column for name, rate in RATES.items() for column in _columns(name, rate)]
     groups: dict[tuple[Any, ...], dict[str, Any]] = {}
-    for row in query.run(store, ["count() AS total", *columns]):
+    for row in query.over_runs(store, ["count() AS total", *columns]):
         keys = query.keys_of(row)
         groups[tuple(keys.values())] = keys | {"runs": row["total"]} | {name: _rate(name, row) for name in RATES}
     if checks:
         for group in groups.values():
             group["checks"] = []
-        for row in query.run(store, _columns("own", CHECK_RATE), CHECK_JOIN, ["`check`", f"{CHECK_APART} AS apart"]):
+        for row in query.over_checks(store, _columns("own", OverGroups(**vars(CHECK_RATE)))):
             # A group that came into being between the two queries waits for the next call.
             if (key := tuple(query.keys_of(row).values())) in groups:
                 groups[key]["checks"].append({"check": row["check"], "apart": bool(row["apart"])} | _rate("own", row))
@@ -179,16 +202,27 @@ class _Query:
         if bucket:
             self._keys["time"] = f"intDiv(toUnixTimestamp64Second(started_at), {bucket:d}) * {bucket:d}"
 
-    def run(
-        self, store: "Store", columns: Sequence[str], join: str = "", more_keys: Sequence[str] = ()
+    def over_runs(self, store: "Store", columns: Sequence[str]) -> list[dict[str, Any]]:
+        keys = [f"{sql} AS key_{number}" for number, sql in enumerate(self._keys.values())]
+        return self._grouped(store, keys, columns, f"runs WHERE final AND {self._where}")
+
+    def over_checks(self, store: "Store", columns: Sequence[str]) -> list[dict[str, Any]]:
+        """A row for each group and check. Runs whose checks came out alike are counted first, and expanded once."""
+        keys = {f"key_{number}": sql for number, sql in enumerate(self._keys.values())}
+        named = [f"{_AGENT_OF_OUTCOMES if sql == 'agent' else sql} AS {key}" for key, sql in keys.items()]
+        alike = (
+            f"SELECT {', '.join([*named, OUTCOMES])}, count() AS alike FROM runs WHERE final AND {self._where}"
+            f" GROUP BY {', '.join(['outcomes', *(key for key, sql in keys.items() if sql != 'agent')])}"
+        )
+        return self._grouped(store, [*keys, "`check`", f"{CHECK_APART} AS apart"], columns, f"({alike}) {CHECK_JOIN}")
+
+    def _grouped(
+        self, store: "Store", keys: Sequence[str], columns: Sequence[str], source: str
     ) -> list[dict[str, Any]]:
-        keys = [*(f"{sql} AS key_{number}" for number, sql in enumerate(self._keys.values())), *more_keys]
         positions = ", ".join(str(position) for position in range(1, len(keys) + 1))
         grouping = f"GROUP BY {positions} ORDER BY {positions}" if keys else ""
         rows = store.query(
-            f"SELECT {', '.join([*keys, *columns])} FROM runs {join} WHERE final AND {self._where} "
-            f"{grouping} LIMIT {_MOST_GROUPS + 1}",
-            self._parameters,
+            f"SELECT {', '.join([*keys, *columns])} FROM {source} {grouping} LIMIT {_MOST_GROUPS + 1}", self._parameters
         )
         if len(rows) > _MOST_GROUPS:
             raise InputError(f"that is over {_MOST_GROUPS:,} groups: shorten the time range, or group by less")

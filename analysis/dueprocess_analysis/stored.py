@@ -19,9 +19,11 @@ MOST_RUNS = 500_000
 class LabelledRuns(RunFilter):
     """The runs that match and that have a label."""
 
+    document = "labelled_document"
+
     def where(self, project: str) -> tuple[str, dict[str, Any]]:
         where, parameters = super().where(project)
-        return f"{where} AND JSONLength(document, 'labels') > 0", parameters
+        return f"{where} AND notEmpty(labelled_document)", parameters
 
 
 def tally_stored(

@@ -3,7 +3,7 @@
 import base64
 from collections.abc import Collection, Iterator
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
 from pydantic import AfterValidator, BaseModel, Field, TypeAdapter
@@ -18,17 +18,25 @@ from dueprocess_storage.store import Row, Store
 Time = Annotated[datetime, AfterValidator(lambda time: time if time.tzinfo else time.replace(tzinfo=UTC))]
 """A time without a zone is in UTC."""
 
+AT_TIMES = "started_at IN (SELECT fromUnixTimestamp64Milli(arrayJoin({times:Array(Int64)})))"
+"""Narrows a query that reads wide columns to the runs that a query of narrow ones has found."""
+
 _TOOLS = TypeAdapter(list[Tool])
 _EVENT_COLUMNS = (
     *("event_kind", "event_tool", "event_body", "event_time"),
     *("event_call", "event_is_error", "event_by_user", "event_agent"),
 )
+_MOST_KEYS = 5001
+_NEWEST_FIRST = "ORDER BY started_at DESC, run_id DESC"
+_AT = "fromUnixTimestamp64Milli({at:Int64})"
+_AFTER_CURSOR = f"started_at <= {_AT} AND (started_at < {_AT} OR run_id < {{after:String}})"
 # The runs as they stood at a time, with the columns that a filter reads.
 _AS_OF = """(
     SELECT *, JSONExtractString(document, 'model') AS model, JSONExtractString(document, 'task') AS task,
         JSONExtractString(document, 'user') AS user, JSONExtract(document, 'tags', 'Map(String, String)') AS tags,
         arrayMap(f -> JSONExtractString(f, 'kind'), JSONExtractArrayRaw(document, 'findings')) AS finding_kind,
-        arrayMap(f -> JSONExtractString(f, 'reason'), JSONExtractArrayRaw(document, 'findings')) AS finding_reason
+        arrayMap(f -> JSONExtractString(f, 'reason'), JSONExtractArrayRaw(document, 'findings')) AS finding_reason,
+        if(JSONLength(document, 'labels') > 0, document, '') AS labelled_document
     FROM verdict_history
     WHERE project = {project:String} AND withdrawn = 0 AND (run_id, revision) IN (
         SELECT run_id, max(revision) FROM verdict_history
@@ -40,6 +48,9 @@ _AS_OF = """(
 
 class RunFilter(BaseModel):
     """Which runs. A field left out selects all."""
+
+    document: ClassVar[str] = "document"
+    """The column that these runs are read from."""
 
     agent: str | None = None
     version: str | None = None
@@ -78,13 +89,20 @@ class RunFilter(BaseModel):
         return " AND ".join(conditions), params
 
 
+def _holds(text: str) -> str:
+    return f"positionCaseInsensitiveUTF8({text}, {{search:String}}) > 0"
+
+
 _CONDITIONS = {
     "check": "has(finding_check, {check:String})",
     "kind": "has(finding_kind, {kind:String})",
     "since": "started_at >= fromUnixTimestamp64Milli({since:Int64})",
     "until": "started_at < fromUnixTimestamp64Milli({until:Int64})",
-    "search": "arrayExists(text -> positionCaseInsensitiveUTF8(text, {search:String}) > 0,"
-    " arrayConcat([run_id, task, user], finding_reason))",
+    "search": "({})".format(
+        " OR ".join(
+            [*map(_holds, ("run_id", "task", "user")), f"arrayExists(text -> {_holds('text')}, finding_reason)"]
+        )
+    ),
 }
 
 
@@ -113,19 +131,13 @@ def list_runs(
     store: Store, project: str, which: RunFilter, limit: int, cursor: str | None = None, as_of: datetime | None = None
 ) -> tuple[list[Run], str | None]:
     """A page of runs without their bodies, newest first, and the cursor of the next page if there is one."""
-    where, params = which.where(project)
-    if cursor:
-        params["at"], params["after"] = _read_cursor(cursor)
-        at = "fromUnixTimestamp64Milli({at:Int64})"
-        where += f" AND started_at <= {at} AND (started_at < {at} OR run_id < {{after:String}})"
+    after = _read_cursor(cursor) if cursor else None
     if as_of:
-        params["as_of"] = milliseconds(as_of)
-    rows = store.query(
-        f"SELECT toUnixTimestamp64Milli(started_at) AS at, run_id, document FROM {_AS_OF if as_of else 'runs'}"
-        f" WHERE {where} ORDER BY started_at DESC, run_id DESC LIMIT {limit + 1}",
-        params,
-    )
-    runs = [Run.model_validate_json(row["document"]) for row in rows[:limit]]
+        where, params = _where_after(which, project, after)
+        rows = _read(store, which, _AS_OF, where, params | {"as_of": milliseconds(as_of)}, limit + 1)
+    else:
+        rows = _read_current(store, project, which, after, limit + 1)
+    runs = [Run.model_validate_json(row["json"]) for row in rows[:limit]]
     if len(rows) <= limit:
         return runs, None
     last = rows[limit - 1]
@@ -161,6 +173,13 @@ def recent_agents(store: Store, project: str) -> set[str]:
     return {row["agent"] for row in store.query(sql, {"project": project})}
 
 
+def called_tools(store: Store, project: str, which: RunFilter) -> set[str]:
+    """The tools that these runs called."""
+    where, params = which.where(project)
+    rows = store.query(f"SELECT tools_called FROM judgements WHERE {where} GROUP BY tools_called", params)
+    return {tool for row in rows for tool in msgspec.json.decode(row["tools_called"])} - {""}
+
+
 def verdict_history(store: Store, project: str, run_id: str) -> list[Row]:
     """Each change of a run's judgement, oldest first."""
     sql = """
@@ -170,6 +189,42 @@ def verdict_history(store: Store, project: str, run_id: str) -> list[Row]:
         ORDER BY revision LIMIT 1 BY revision
     """
     return store.query(sql, {"project": project, "id": run_id})
+
+
+def _read_current(store: Store, project: str, which: RunFilter, after: tuple[int, str] | None, count: int) -> list[Row]:
+    """The keys come first, from the table itself, which can be read backwards until there are enough.
+
+    Some are of judgements that were replaced. The view drops those, and reads documents only around the keys.
+    """
+    rows: list[Row] = []
+    size = min(count, _MOST_KEYS)
+    while len(rows) < count:
+        where, params = _where_after(which, project, after)
+        keys = store.query(
+            "SELECT toUnixTimestamp64Milli(started_at) AS at, run_id FROM judgements"
+            f" WHERE {where} {_NEWEST_FIRST} LIMIT {size}",
+            params,
+        )
+        if not keys:
+            break
+        after = keys[-1]["at"], keys[-1]["run_id"]
+        params |= {"times": sorted({key["at"] for key in keys}), "last_at": after[0], "last": after[1]}
+        up_to_last = "(started_at > fromUnixTimestamp64Milli({last_at:Int64}) OR run_id >= {last:String})"
+        rows += _read(store, which, "runs", f"{where} AND {AT_TIMES} AND {up_to_last}", params, count - len(rows))
+        if len(keys) < size:
+            break
+        size = min(size * 2, _MOST_KEYS)
+    return rows
+
+
+def _where_after(which: RunFilter, project: str, after: tuple[int, str] | None) -> tuple[str, dict[str, Any]]:
+    where, params = which.where(project)
+    return (f"{where} AND {_AFTER_CURSOR}", params | {"at": after[0], "after": after[1]}) if after else (where, params)
+
+
+def _read(store: Store, which: RunFilter, source: str, where: str, params: dict[str, Any], count: int) -> list[Row]:
+    columns = f"toUnixTimestamp64Milli(started_at) AS at, run_id, {which.document} AS json"
+    return store.query(f"SELECT {columns} FROM {source} WHERE {where} {_NEWEST_FIRST} LIMIT {count}", params)
 
 
 def _read_cursor(cursor: str) -> tuple[int, str]:

@@ -131,3 +131,21 @@ def test_pages_hold_each_run_once_newest_first_across_more_months_than_one_inser
     assert ids == sorted(starts, key=lambda id: (starts[id], id), reverse=True)
     with pytest.raises(InputError, match="cursor"):
         list_runs(store, project, RunFilter(), 5, "nonsense")
+
+
+def test_a_list_passes_over_judgements_that_were_replaced(store, project):
+    runs = [run(f"r{n:02}", started_at=NOON + timedelta(seconds=n // 4), verdict="violation") for n in range(40)]
+    kept = {"r00", "r01", "r02", "r21", "r38"}
+    store.command("SYSTEM STOP MERGES judgements")
+    try:
+        write_runs(store, project, runs)
+        write_runs(
+            store, project, [each.model_copy(update={"verdict": "clean"}) for each in runs if each.id not in kept]
+        )
+        pages, cursor = [], None
+        while cursor or not pages:
+            page, cursor = list_runs(store, project, RunFilter(verdict="violation"), 2, cursor)
+            pages.append([each.id for each in page])
+    finally:
+        store.command("SYSTEM START MERGES judgements")
+    assert pages == [["r38", "r21"], ["r02", "r01"], ["r00"]]

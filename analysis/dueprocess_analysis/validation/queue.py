@@ -6,18 +6,16 @@ come. Runs with a serious finding are drawn more often, since they are few and a
 
 from typing import NamedTuple
 
-from dueprocess_storage.runs import RunFilter
+from dueprocess_storage.runs import AT_TIMES, RunFilter
 from dueprocess_storage.store import Store
 
 OVERSAMPLING = 5
 
-# Dismissed findings count here, so that what a reviewer does to a run cannot change the chance that it had.
-_FLAGGED = "arrayExists((severity, shadow) -> severity != 'minor' AND NOT shadow, finding_severity, finding_shadow)"
-_PROBABILITY = f"least(1, {{share:Float64}} * if({_FLAGGED}, {OVERSAMPLING}, 1))"
+_PROBABILITY = f"least(1, {{share:Float64}} * if(flagged, {OVERSAMPLING}, 1))"
 # Below 1 for the sample. In this order any first part of it is a sample too, with the chances in the same ratio.
-_POSITION = f"sipHash64(project, run_id) / exp2(64) / {_PROBABILITY}"
+_POSITION = f"lot / exp2(64) / {_PROBABILITY}"
 _LABELLED = """
-    SELECT run_id FROM annotations FINAL WHERE project = {project:String} AND kind = 'label'
+    SELECT sipHash64(project, run_id) FROM annotations FINAL WHERE project = {project:String} AND kind = 'label'
         AND JSONExtractString(value, 'name') = {behaviour:String} AND JSONExtractFloat(value, 'probability') > 0
 """
 
@@ -31,13 +29,17 @@ class Waiting(NamedTuple):
 def waiting(store: Store, project: str, which: RunFilter, behaviour: str, share: float, limit: int) -> Waiting:
     """The runs of the sample that have no label for `behaviour` from it yet."""
     where, parameters = which.where(project)
+    parameters |= {"share": share, "behaviour": behaviour}
+    unlabelled = f"FROM runs WHERE final AND {where} AND {_POSITION} < 1 AND lot NOT IN ({_LABELLED})"
+    # Ids are wide, so the scan leaves them out.
+    first = f"groupArraySorted({limit:d})(({_POSITION}, toUnixTimestamp64Milli(started_at)))"
+    [scan] = store.query(f"SELECT count() AS total, {first}.2 AS times {unlabelled}", parameters)
     rows = store.query(
-        f"SELECT run_id, {_PROBABILITY} AS probability, count() OVER () AS total FROM runs"
-        f" WHERE final AND {where} AND {_POSITION} < 1 AND run_id NOT IN ({_LABELLED})"
+        f"SELECT run_id, {_PROBABILITY} AS probability {unlabelled} AND {AT_TIMES}"
         f" ORDER BY {_POSITION} LIMIT {limit:d}",
-        parameters | {"share": share, "behaviour": behaviour},
+        parameters | {"times": scan["times"]},
     )
-    return Waiting({row["run_id"]: row["probability"] for row in rows}, rows[0]["total"] if rows else 0)
+    return Waiting({row["run_id"]: row["probability"] for row in rows}, scan["total"])
 
 
 def probability(store: Store, project: str, run_id: str, share: float) -> float | None:

@@ -125,10 +125,27 @@ CREATE TABLE IF NOT EXISTS judgements (
     tools_body UInt64 CODEC(ZSTD(1)),
     -- The Run as JSON, less its events, system prompt and tools.
     document String CODEC(ZSTD(1)),
+    -- Arrays again, as JSON. Millions of runs have a few thousand distinct values, so a query groups by one of these
+    -- and only then expands it. Grouping by one column is several times faster than by two, hence the agent.
+    outcomes LowCardinality(String)
+        DEFAULT toJSONString((checks_found, checks_passed, checks_unknown, checks_failed, checks_apart, agent)),
+    sight LowCardinality(String) DEFAULT toJSONString((evidence, gaps, checks_unknown, agent)),
+    found LowCardinality(String)
+        DEFAULT toJSONString(arraySort(arrayZip(finding_check, finding_severity, finding_shadow, finding_dismissed))),
+    tools_called LowCardinality(String) DEFAULT toJSONString(arraySort(arrayDistinct(event_tool))),
+    -- The document again if the run has a label, so that those few are read without the others.
+    labelled_document String DEFAULT if(JSONLength(document, 'labels') > 0, document, '') CODEC(ZSTD(1)),
+    -- What the review queue draws by. Dismissed findings count, so that a review cannot change a run's chance.
+    lot UInt64 DEFAULT sipHash64(project, run_id) CODEC(NONE),
+    flagged Bool
+        DEFAULT arrayExists((severity, shadow) -> severity != 'minor' AND NOT shadow, finding_severity, finding_shadow),
     INDEX by_id run_id TYPE bloom_filter(0.001) GRANULARITY 1
 ) ENGINE = ${Replicated}ReplacingMergeTree(revision)
-PARTITION BY toYYYYMM(started_at)
-ORDER BY (project, started_at, run_id);
+PARTITION BY toDate(started_at)
+ORDER BY (project, started_at, run_id)
+-- To read one document is to read those of its whole granule. FINAL is nearly free where parts do not overlap, so a
+-- late judgement slows only its own day, and only until that day has been quiet for an hour and is merged.
+SETTINGS index_granularity = 1024, min_age_to_force_merge_seconds = 3600, min_age_to_force_merge_on_partition_only = 1;
 
 -- A row whenever anything that a figure depends on changes. Ordered by id, it also finds a run's key.
 CREATE TABLE IF NOT EXISTS verdict_history (
@@ -234,6 +251,15 @@ SELECT * EXCEPT (withdrawn)
 FROM judgements FINAL
 WHERE withdrawn = 0
 SETTINGS do_not_merge_across_partitions_select_final = 1;
+
+CREATE OR REPLACE VIEW check_outcomes AS
+SELECT project, started_at, run_id, origin, agent, version, environment, final, outcomes
+FROM runs;
+
+CREATE OR REPLACE VIEW labelled_runs AS
+SELECT * EXCEPT (document, labelled_document), labelled_document AS document
+FROM runs
+WHERE labelled_document != '';
 
 CREATE OR REPLACE VIEW findings AS
 SELECT project, started_at, run_id, origin, agent, version, environment, model, task, final, success, verdict,

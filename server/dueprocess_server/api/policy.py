@@ -15,7 +15,7 @@ from dueprocess_server.questions import answers_in
 from dueprocess_server.roles.expired import EXPIRED
 from dueprocess_storage.access_log import record
 from dueprocess_storage.annotations import read_annotations
-from dueprocess_storage.runs import RunFilter, get_runs, list_runs
+from dueprocess_storage.runs import RunFilter, called_tools, get_runs, list_runs
 
 router = APIRouter(prefix="/api/v1")
 
@@ -54,9 +54,8 @@ def list_checks(service: ServiceDep, caller: Reader, which: Annotated[RunFilter,
     policies = service.policies.current()
     groups = rates(service.store, caller.project, which, by=[], checks=True)
     counted = {(each.pop("check"), each.pop("apart")): each for group in groups for each in group["checks"]}
-    where, params = RunFilter(agent=which.agent, since=which.since).where(caller.project)
-    rows = service.store.query(f"SELECT DISTINCT arrayJoin(event_tool) AS tool FROM judgements WHERE {where}", params)
-    warnings = unseen_tools(policies, {row["tool"] for row in rows} - {""})
+    called = called_tools(service.store, caller.project, RunFilter(agent=which.agent, since=which.since))
+    warnings = unseen_tools(policies, called)
     checks = [
         {
             **{name: getattr(setting.check, name) for name in ("id", "behaviour", "target", "kind", "severity")},
