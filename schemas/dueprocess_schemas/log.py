@@ -136,6 +136,8 @@ class CheckResult(_Model):
     shadow: bool = False
     sampled: bool = False
     """It sees only a sample of runs, so it has its own rate and stays out of the verdict."""
+    blocks: bool = False
+    """It could not tell about something that could have been major, so the run cannot be `clean`."""
     failed: bool = False
     """It could not tell because it raised, ran too long or got no usable answer."""
     cost: float | None = None

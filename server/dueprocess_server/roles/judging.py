@@ -1,8 +1,8 @@
 """Judging a batch of stored runs: load, assemble, check, gate, write."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from dueprocess_collector.assembly import assemble, group
 from dueprocess_judges.gate import regate
@@ -10,12 +10,13 @@ from dueprocess_judges.judge import Judge
 from dueprocess_judges.policies import Policies
 from dueprocess_judges.rubrics.questions import Inquiry
 from dueprocess_schemas.log import Dismissal, Label, Run
+from dueprocess_schemas.observation import Observation
 from dueprocess_server.questions import answers_in, send_questions
 from dueprocess_server.roles import expired
 from dueprocess_server.service import Service
 from dueprocess_storage.annotations import Annotations, read_annotations
 from dueprocess_storage.announcements import Announcement, Cause, announce, link_witness, span_witness
-from dueprocess_storage.judgements import Judgement, from_milliseconds, read_heads, write_judgements
+from dueprocess_storage.judgements import Head, Judgement, from_milliseconds, read_heads, write_judgements
 from dueprocess_storage.loading import Loaded, load, read_links
 from dueprocess_storage.policy_texts import save_policy_texts
 
@@ -48,6 +49,16 @@ class Done:
     """The runs that are still open, with their numbers of events."""
     inquiries: list[Inquiry] = field(default_factory=list)
     """Those with questions for the model that have yet to be sent."""
+
+
+class _Evidence(NamedTuple):
+    """What the store holds of one run."""
+
+    observations: list[Observation]
+    head: Head | None
+    aged: Run | None
+    """The run as it was last judged, if spans of it have expired since."""
+    annotations: Annotations
 
 
 class Judging:
@@ -105,54 +116,51 @@ class Judging:
         for run_id in loaded.run_ids:
             if run_id in done.not_visible:
                 continue
-            observations, head = grouped.get(run_id, []), heads.get(run_id)
-            received = max((each.received for each in observations), default=head.received if head else 0)
-            run = assemble(run_id, observations) if observations else None
-            first = min((each.received for each in observations), default=received)
-            bodies: Collection[int] = loaded.bodies.get(run_id, ())
-            stored = None if expired.is_imported_again(run, observations) else aged.get(run_id)
-            if stored and head:
-                first = head.first_received
-            if stored and not (run and expired.goes_on(stored, run)):
-                run = self._reviewed(expired.frozen(stored, observations), annotations[run_id])
-            elif run:
-                # Writers that fall behind, or a longer timeout, must not reopen a run to which nothing has come.
-                stays_final = head is not None and bool(head.final) and received <= head.received
-                run.final = run.final or received <= idle_before or stays_final
-                if stored:
-                    expired.inherit(run, stored)
-                run = self._verdict(run, annotations[run_id], done)
-                if stored:
-                    run = self._reviewed(expired.with_earlier_findings(run, stored), annotations[run_id])
-                # A run without times is dated by its receipt, but only now: that is no evidence for a check.
-                run.started_at = run.started_at or from_milliseconds(first)
-                run.ended_at = run.ended_at or run.started_at
-                if not run.final:
-                    done.open_runs[run_id] = len(run.events)
-            if run and stored:
-                bodies = expired.not_to_store(run, bodies)
-            if run or head:
-                judgements.append(Judgement(run_id, run, received, head, requests[run_id].cause, bodies, first))
+            evidence = _Evidence(grouped.get(run_id, []), heads.get(run_id), aged.get(run_id), annotations[run_id])
+            judgement = self._judgement(run_id, evidence, idle_before, done)
+            if judgement.run or judgement.head:
+                judgement.cause, judgement.stored_bodies = requests[run_id].cause, loaded.bodies.get(run_id, ())
+                if judgement.run and evidence.aged:
+                    judgement.stored_bodies = expired.not_to_store(judgement.run, judgement.stored_bodies)
+                judgements.append(judgement)
         return judgements
 
-    def _verdict(self, run: Run, annotations: Annotations, done: Done) -> Run:
-        run.labels = _latest([*run.labels, *map(Label.model_validate_json, annotations.values("label"))])
-        dismissals = [Dismissal.model_validate_json(value) for value in annotations.values("dismissal")]
+    def _judgement(self, run_id: str, evidence: _Evidence, idle_before: int, done: Done) -> Judgement:
+        observations, head, aged, annotations = evidence
+        run = assemble(run_id, observations) if observations else None
+        if aged and expired.is_imported_again(run, observations):
+            aged = None
+        receipts = [each.received for each in observations] or [head.received if head else 0]
+        first, last = head.first_received if aged and head else min(receipts), max(receipts)
+
+        if aged and not (run and expired.goes_on(aged, run)):
+            run = expired.frozen(aged, observations)
+            run = regate(run, _review(run, annotations))
+        elif run:
+            # Writers that fall behind, or a longer timeout, must not reopen a run to which nothing has come.
+            run.final = run.final or last <= idle_before or bool(head and head.final and last <= head.received)
+            run = self._checked(run, aged, annotations, done)
+            # A run without times is dated by its receipt, but only now: that is no evidence for a check.
+            run.started_at = run.started_at or from_milliseconds(first)
+            run.ended_at = run.ended_at or run.started_at
+            if not run.final:
+                done.open_runs[run_id] = len(run.events)
+        return Judgement(run_id, run, last, head, first_received=first)
+
+    def _checked(self, run: Run, aged: Run | None, annotations: Annotations, done: Done) -> Run:
+        if aged:
+            expired.inherit(run, aged)
+        dismissals = _review(run, annotations)
         run, inquiry = self._judge.inquire(run, answers_in(annotations), dismissals=dismissals)
         if inquiry.unanswered or inquiry.unsettled:
             done.inquiries.append(inquiry)
-        return run
+        return regate(expired.with_earlier_findings(run, aged), dismissals) if aged else run
 
     def _ask(self, project: str, requests: Mapping[str, Request], done: Done) -> None:
         """Only a replay asks again what failed or was skipped; if an answer did, a failure would never end."""
         inquiries = [(each, requests[each.run_id].cause == "replay") for each in done.inquiries]
         send_questions(self._service.stream, project, inquiries)
         done.inquiries.clear()
-
-    def _reviewed(self, run: Run, annotations: Annotations) -> Run:
-        """The run with its labels and dismissals, and no check run again."""
-        run.labels = _latest([*run.labels, *map(Label.model_validate_json, annotations.values("label"))])
-        return regate(run, [Dismissal.model_validate_json(value) for value in annotations.values("dismissal")])
 
     def _forward(self, project: str, loaded: Loaded, requests: Mapping[str, Request], done: Done) -> None:
         """Pass on what was announced of a trace to the conversations that it belongs to."""
@@ -170,8 +178,11 @@ class Judging:
         self._service.meter.count(project, "checks_failed", sum(each.failed for run in runs for each in run.checks))
 
 
-def _latest(labels: Iterable[Label]) -> list[Label]:
-    return list({(label.name, label.by): label for label in labels}.values())
+def _review(run: Run, annotations: Annotations) -> list[Dismissal]:
+    """Put the reviewers' labels on a run, and return their dismissals."""
+    labels = [*run.labels, *map(Label.model_validate_json, annotations.values("label"))]
+    run.labels = list({(label.name, label.by): label for label in labels}.values())
+    return [Dismissal.model_validate_json(value) for value in annotations.values("dismissal")]
 
 
 def _link_witnesses(links: Mapping[str, set[str]]) -> set[str]:
