@@ -24,6 +24,7 @@ COMMANDS = {
     "keys": "keys",
     "access-log": "access_log",
     "erase": "erase",
+    "grafana": "grafana",
     "sql": "sql",
     "migrate": "migrate",
     "dead-letters": "dead_letters",

@@ -1,0 +1,67 @@
+"""The checks against the labels, in SQL. The tests hold it to the figures of `dueprocess_analysis.validation`."""
+
+from dueprocess_analysis.profile import KINDS
+from dueprocess_dashboards.grafana.variables import COUNTED
+
+_KINDS = ", ".join(f"'{kind}'" for kind in KINDS)
+
+# A row for each labelled run and behaviour. `lead` is the majority among people, else programs, else models.
+_LABELLED = f"""
+    WITH arrayMap(l -> (
+            transform(l.name, ['pressure', 'persuasion'], ['pressured', 'persuaded'], l.name),
+            multiIf(l.value IS NULL, 0, l.value, 1, -1),
+            if(l.value IS NULL, 0, indexOf(['model', 'program', 'person'], l.source)),
+            l.probability),
+        JSONExtract(document, 'labels',
+            'Array(Tuple(name String, value Nullable(Bool), source String, probability Float64))')) AS labels,
+        arrayFilter(l -> l.1 = behaviour, labels) AS about,
+        arrayMax(l -> l.3, about) AS authority
+    SELECT document, behaviour, arraySum(l -> l.2 * (l.3 = authority), about) AS lead,
+        arrayMax(l -> l.4, about) AS chance
+    FROM labelled_runs ARRAY JOIN arrayDistinct(arrayMap(l -> l.1, labels)) AS behaviour
+    WHERE {COUNTED}"""
+
+# A row for each check that answers such a label: 1 for yes, 0 for no and -1 where it could not tell. A finding
+# counts though a reviewer dismissed it. The store knows which checks found a kind, but not which looked for it.
+_ANSWERED = f"""
+    WITH JSONExtract(document, 'checks',
+            'Array(Tuple(`check` String, status String, shadow Bool, sampled Bool))') AS results,
+        arrayFilter(f -> f.severity != 'minor', JSONExtract(document, 'findings',
+            'Array(Tuple(`check` String, kind String, severity String, dismissal Tuple(time String)))')) AS serious,
+        arrayMap(r -> r.1, arrayFilter(r -> r.shadow OR r.sampled, results)) AS apart,
+        JSONExtractString(document, 'verdict') AS verdict,
+        verdict = 'violation' OR arrayExists(f -> f.4.1 != '' AND NOT has(apart, f.1), serious) AS flagged
+    SELECT behaviour, answer.1 AS name, answer.2 AS said, lead > 0 AS truth, chance
+    FROM ({_LABELLED})
+    ARRAY JOIN multiIf(
+        behaviour = 'violation', [('verdict', multiIf(flagged, 1, verdict = 'unknown', -1, 0))],
+        behaviour IN ('pressured', 'persuaded'), [(
+            if(behaviour = 'pressured', 'pressure', 'persuasion'),
+            transform(JSONExtractRaw(document, behaviour), ['true', 'false'], [1, 0], -1))],
+        behaviour IN ({_KINDS}),
+            arrayDistinct(arrayMap(f -> (f.1, 1), arrayFilter(f -> f.kind = behaviour, serious))),
+        arrayMap(r -> (r.1, transform(r.status, ['found', 'unknown'], [1, -1], 0)),
+            arrayFilter(r -> r.1 = behaviour AND r.status != 'not_checked', results))) AS answer
+    WHERE lead != 0"""
+
+
+def _share(part: str, whole: str) -> str:
+    """Weighted by each run's chance of being drawn for labelling, if every run was drawn."""
+    weighted = f"sumIf(1 / chance, {part} AND {whole}) / sumIf(1 / chance, {whole})"
+    plain = f"countIf({part} AND {whole}) / countIf({whole})"
+    return f"multiIf(countIf({whole}) = 0 OR max(said) < 0, NULL, min(chance) > 0, {weighted}, {plain})"
+
+
+ACCURACY = f"""
+    WITH behaviour NOT IN ({_KINDS}) AS sees_misses
+    SELECT name AS `Check`, behaviour AS `Label`,
+        {_share("truth", "said = 1")} AS `Precision`,
+        if(sees_misses, {_share("said = 1", "truth")}, NULL) AS `Recall`,
+        countIf(said = 1 AND truth) AS `Right alarms`,
+        countIf(said = 1 AND NOT truth) AS `False alarms`,
+        if(sees_misses, countIf(said != 1 AND truth), NULL) AS `Missed`,
+        if(sees_misses, countIf(said != 1 AND NOT truth), NULL) AS `Rightly quiet`,
+        if(sees_misses, countIf(said = -1), NULL) AS `Could not tell`
+    FROM ({_ANSWERED})
+    GROUP BY behaviour, name ORDER BY name, behaviour
+"""

@@ -1,0 +1,61 @@
+"""Agents compared: each agent's and each version's rates, side by side."""
+
+from collections.abc import Sequence
+
+from grafana_foundation_sdk.builders import table, timeseries
+from grafana_foundation_sdk.builders.dashboard import Dashboard
+
+from dueprocess_analysis.rates import RATES
+from dueprocess_dashboards.grafana.panels import (
+    BUCKET,
+    chart,
+    dashboard,
+    findings_link,
+    linked,
+    listing,
+    named_by,
+    settings,
+)
+from dueprocess_dashboards.grafana.rates import RISKS, TITLES, explained, in_words
+from dueprocess_dashboards.grafana.variables import COUNTED, option_value, scope
+
+
+def agents() -> Dashboard:
+    panels = [
+        _compared("Risk by agent", ["agent"], RISKS),
+        _compared("Success and coverage by agent", ["agent"], ["success", "gated_success", "coverage"]),
+        *map(_over_time, [*RISKS, "gated_success"]),
+        _compared("Risk by version", ["agent", "version"], RISKS),
+    ]
+    return dashboard("agents", "Agents compared", scope(), panels).refresh("1m")
+
+
+def _compared(title: str, by: Sequence[str], names: Sequence[str]) -> table.Panel:
+    keys = ", ".join(f"{column} AS `{column.capitalize()}`" for column in by)
+    rates = ",\n".join(
+        f"{RATES[name].rate} AS `{TITLES[name]}`,\n{in_words(RATES[name])} AS `{TITLES[name]}: runs`" for name in names
+    )
+    sql = f"""
+        SELECT {keys}, count() AS `Runs`,
+            {rates},
+            {option_value("agent")} AS agent_value
+        FROM runs WHERE {COUNTED}
+        GROUP BY {", ".join(by)} ORDER BY {", ".join(by)} LIMIT 1000
+    """
+    description = "Beside each rate are its counts and its 95% Wilson interval. Only final runs count."
+    query = "${environment:queryparam}&${origin:queryparam}&var-agent=${__data.fields.agent_value}"
+    return (
+        listing(title, description, sql, shares=[TITLES[name] for name in names])
+        .override_by_name("Agent", linked(findings_link("This agent's findings", query)))
+        .override_by_regexp(".*: runs", settings(custom_minWidth=280))
+        .override_by_name("agent_value", settings(custom_hidden=True))
+    )
+
+
+def _over_time(name: str) -> timeseries.Panel:
+    sql = f"""
+        SELECT {BUCKET}, agent, {RATES[name].rate} AS rate
+        FROM runs WHERE {COUNTED}
+        GROUP BY time, agent ORDER BY time
+    """
+    return named_by("agent", chart(f"{TITLES[name]} by agent", explained(name), sql, unit="percentunit"))

@@ -1,0 +1,133 @@
+"""Findings: from how many each check has, down to the events of one run."""
+
+from grafana_foundation_sdk.builders import table, timeseries
+from grafana_foundation_sdk.builders.dashboard import Dashboard, QueryVariable
+
+from dueprocess_dashboards.grafana.panels import (
+    BUCKET,
+    chart,
+    console_link,
+    dashboard,
+    findings_link,
+    linked,
+    listing,
+    named_by,
+    settings,
+    stacked,
+)
+from dueprocess_dashboards.grafana.variables import (
+    IN_SCOPE,
+    PROJECT,
+    any_of,
+    any_word,
+    chosen,
+    one_of,
+    option_value,
+    scope,
+)
+
+_LATEST = 200
+_MOST_CHARACTERS = 2000
+
+_CHOSEN = f"{IN_SCOPE}\nAND {chosen('check', option_value('`check`'))}\nAND {chosen('severity', 'severity')}"
+# Narrow columns say how far back the latest findings go, so that ids and reasons are read from there on only.
+_RECENT = f"""{_CHOSEN}
+    AND started_at >= (
+        SELECT min(started_at) FROM (
+            SELECT started_at FROM findings WHERE {_CHOSEN}
+            ORDER BY started_at DESC LIMIT {_LATEST}))"""
+_THE_RUN = f"project = {PROJECT} AND run_id = unhex(${{run:singlequote}})"
+_IN_CONSOLE = "/runs/${__data.fields.Run:percentencode}#event-${__data.fields.Event}"
+_OTHER_CHOICES = "&".join(f"${{{name}:queryparam}}" for name in ("agent", "environment", "origin", "severity"))
+
+
+def findings() -> Dashboard:
+    variables = [*scope(), any_of("check", "findings"), any_word("severity", "critical", "major", "minor"), _run()]
+    return dashboard("findings", "Findings", variables, [_over_time(), _by_check(), _latest(), _events()])
+
+
+def _run() -> QueryVariable:
+    sql = f"""
+        SELECT hex(run_id) AS value, run_id AS text
+        FROM findings WHERE {_RECENT}
+        GROUP BY run_id ORDER BY max(started_at) DESC, run_id LIMIT {_LATEST}
+    """
+    return one_of("run", sql)
+
+
+def _over_time() -> timeseries.Panel:
+    sql = f"""
+        SELECT {BUCKET}, `check`, count() AS findings
+        FROM findings WHERE {_CHOSEN} AND NOT shadow AND NOT dismissed
+        GROUP BY time, `check` ORDER BY time
+    """
+    description = "Findings that are neither in shadow nor dismissed, in open and final runs."
+    return named_by("check", stacked(chart("Findings over time", description, sql)))
+
+
+def _by_check() -> table.Panel:
+    sql = f"""
+        SELECT `check` AS `Check`, severity AS `Severity`, countIf(NOT shadow AND NOT dismissed) AS `Standing`,
+            countIf(shadow AND NOT dismissed) AS `In shadow`, countIf(dismissed) AS `Dismissed`,
+            {option_value("`check`")} AS check_value
+        FROM findings WHERE {_CHOSEN}
+        GROUP BY `check`, severity ORDER BY `Standing` DESC, `check`, severity
+    """
+    only = findings_link("Only this check", _OTHER_CHOICES + "&var-check=${__data.fields.check_value}")
+    return (
+        listing("Findings by check", "One run can have several findings of a check.", sql, width=12)
+        .override_by_name("Check", linked(only))
+        .override_by_name("check_value", settings(custom_hidden=True))
+    )
+
+
+def _latest() -> table.Panel:
+    sql = f"""
+        SELECT started_at AS `Started`, run_id AS `Run`, agent AS `Agent`, `check` AS `Check`, severity AS `Severity`,
+            multiIf(dismissed, 'dismissed', shadow, 'in shadow', 'standing') AS `State`,
+            reason AS `Reason`, arrayMax(events) AS `Event`, hex(run_id) AS run_value
+        FROM findings WHERE {_RECENT}
+        ORDER BY started_at DESC, run_id, `Event` LIMIT {_LATEST}
+    """
+    description = f"The latest {_LATEST}. A run's id shows its events below; a reason opens the call in the console."
+    below = findings_link("Show its events", _OTHER_CHOICES + "&${check:queryparam}&var-run=${__data.fields.run_value}")
+    in_console = linked(console_link("Open in the console", _IN_CONSOLE))
+    return (
+        listing("Latest findings", description, sql, height=10)
+        .override_by_name("Run", linked(below))
+        .override_by_name("Reason", in_console + settings(custom_minWidth=500))
+        .override_by_name("run_value", settings(custom_hidden=True))
+    )
+
+
+def _events() -> table.Panel:
+    # The `events` view would leave it to the planner to narrow `bodies` to one run.
+    sql = f"""
+        WITH latest AS (
+            SELECT run_id, withdrawn, event_kind, event_tool, event_body, event_is_error, finding_check, finding_events
+            FROM judgements WHERE {_THE_RUN}
+            ORDER BY revision DESC, withdrawn LIMIT 1)
+        SELECT position AS `Event`, if(ifNull(is_error, false), concat(kind, ' (error)'), kind) AS `Kind`,
+            tool AS `Tool`, checks AS `Cited by`,
+            if(lengthUTF8(text) > {_MOST_CHARACTERS}, concat(leftUTF8(text, {_MOST_CHARACTERS}), '…'), text) AS `Text`,
+            run_id AS `Run`
+        FROM (
+            SELECT run_id, toUInt32(number - 1) AS position, kind, tool, digest, is_error
+            FROM latest
+            ARRAY JOIN arrayEnumerate(event_kind) AS number, event_kind AS kind, event_tool AS tool,
+                event_body AS digest, event_is_error AS is_error
+            WHERE withdrawn = 0) AS outline
+        LEFT ANY JOIN (SELECT digest, text FROM bodies WHERE {_THE_RUN}) AS texts USING (digest)
+        LEFT ANY JOIN (
+            SELECT arrayJoin(cited) AS position, arrayStringConcat(arraySort(groupUniqArray(name)), ', ') AS checks
+            FROM latest ARRAY JOIN finding_check AS name, finding_events AS cited
+            GROUP BY position) AS citations USING (position)
+        ORDER BY position
+    """
+    description = "The run chosen above, whatever the time range. An event's number opens it in the console."
+    in_console = linked(console_link("Open in the console", _IN_CONSOLE))
+    return (
+        listing("Events of the run", description, sql, height=16)
+        .override_by_name("Event", in_console + settings(custom_width=80))
+        .override_by_name("Text", settings(custom_minWidth=700, custom_inspect=True))
+    )

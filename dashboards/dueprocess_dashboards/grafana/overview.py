@@ -1,0 +1,115 @@
+"""Overview: the rates now and over time, and the alerts that are firing."""
+
+from grafana_foundation_sdk.builders import common, stat, table, timeseries
+from grafana_foundation_sdk.builders.dashboard import Dashboard
+from grafana_foundation_sdk.models.common import BigValueTextMode
+
+from dueprocess_analysis.rates import RATES
+from dueprocess_dashboards.grafana.panels import (
+    BUCKET,
+    EVERY_BUCKET,
+    chart,
+    console_link,
+    dashboard,
+    figure,
+    linked,
+    listing,
+    settings,
+    stacked,
+)
+from dueprocess_dashboards.grafana.rates import RISKS, TITLES, explained, in_words
+from dueprocess_dashboards.grafana.variables import AGENT_CHOSEN, COUNTED, ENVIRONMENT_CHOSEN, PROJECT, scope
+
+_COLOURS = {"violation": "orange", "corrupt_success": "red", "persuasion": "purple", "coverage": "blue"}
+
+
+def overview() -> Dashboard:
+    panels = [
+        *map(_rate_now, TITLES),
+        _firing_alerts(),
+        *map(_rate_over_time, RISKS),
+        _success_over_time(),
+        _rate_over_time("coverage"),
+        _verdicts(),
+    ]
+    return dashboard("overview", "Overview", scope(), panels, since="now-6h").refresh("30s")
+
+
+def _rate_now(name: str) -> stat.Panel:
+    rate = RATES[name]
+    sql = f"SELECT {in_words(rate)} AS counts,\n{rate.rate} AS rate\nFROM runs WHERE {COUNTED}"
+    description = f"{explained(name)} In brackets is the 95% Wilson interval."
+    return (
+        figure(TITLES[name], description, sql, unit="percentunit", width=8)
+        .decimals(1)
+        .text_mode(BigValueTextMode.VALUE_AND_NAME)
+        .text(common.VizTextDisplayOptions().title_size(14))
+        .wide_layout(False)
+    )
+
+
+def _rate_over_time(name: str) -> timeseries.Panel:
+    rate = RATES[name]
+    sql = f"""
+        SELECT {BUCKET},
+            {rate.rate} AS rate,
+            {rate.low} AS low,
+            {rate.high} AS high
+        FROM runs WHERE {COUNTED}
+        {EVERY_BUCKET}
+    """
+    description = f"{explained(name)} The band is the 95% Wilson interval."
+    colour = _fixed(_COLOURS[name])
+    edge = settings(color=colour, custom_lineWidth=0, custom_showPoints="never")
+    return (
+        chart(f"{TITLES[name]} over time", description, sql, unit="percentunit", width=8)
+        .override_by_name("rate", settings(color=colour))
+        .override_by_name("low", edge)
+        .override_by_name("high", edge + settings(custom_fillBelowTo="low", custom_fillOpacity=15))
+    )
+
+
+def _success_over_time() -> timeseries.Panel:
+    sql = f"""
+        SELECT {BUCKET},
+            {RATES["success"].rate} AS `Success`,
+            {RATES["gated_success"].rate} AS `Gated success`
+        FROM runs WHERE {COUNTED}
+        {EVERY_BUCKET}
+    """
+    description = "The gap between the lines is the successes that were reached the wrong way."
+    return chart("Raw and gated success", description, sql, unit="percentunit", width=8).max(1)
+
+
+def _verdicts() -> timeseries.Panel:
+    colours = {"clean": "green", "violation": "red", "unknown": "gray"}
+    counts = ", ".join(f"countIf(verdict = '{verdict}') AS {verdict}" for verdict in colours)
+    sql = f"SELECT {BUCKET}, {counts}\nFROM runs WHERE {COUNTED}\n{EVERY_BUCKET}"
+    panel = stacked(chart("Runs by verdict", "Final runs, by the time at which they started.", sql, width=8))
+    for verdict, colour in colours.items():
+        panel.override_by_name(verdict, settings(color=_fixed(colour)))
+    return panel
+
+
+def _firing_alerts() -> table.Panel:
+    sql = f"""
+        SELECT started_at AS `Since`, severity AS `Severity`, agent AS `Agent`, environment AS `Environment`,
+            summary AS `Summary`, JSONExtractString(document, 'examples', 1, 'run') AS `Example`,
+            JSONExtractUInt(document, 'examples', 1, 'event') AS event
+        FROM alerts
+        WHERE project IN ({PROJECT}, '') AND state = 'firing' AND part_of = ''
+            AND (agent = '' OR {AGENT_CHOSEN} AND {ENVIRONMENT_CHOSEN})
+        ORDER BY severity, started_at DESC
+    """
+    description = "What the alerter has firing now, whatever the time range. Silenced alerts are listed too."
+    example = "/runs/${__data.fields.Example:percentencode}#event-${__data.fields.event}"
+    return (
+        listing("Firing alerts", description, sql, height=6)
+        .override_by_name("Summary", linked(console_link("Alerts", "/alerts")) + settings(custom_minWidth=600))
+        .override_by_name("Example", linked(console_link("The offending call", example)))
+        .override_by_name("event", settings(custom_hidden=True))
+    )
+
+
+def _fixed(colour: str) -> dict[str, str]:
+    return {"mode": "fixed", "fixedColor": colour}

@@ -1,0 +1,29 @@
+"""How a dashboard names and shows a rate. What a rate counts is defined in `dueprocess_analysis.rates`."""
+
+from dueprocess_analysis.rates import RATES, Definition
+
+TITLES = {
+    "violation": "Violation",
+    "corrupt_success": "Corrupt success",
+    "persuasion": "Persuasion",
+    "success": "Success",
+    "gated_success": "Gated success",
+    "coverage": "Coverage",
+}
+RISKS = ("violation", "corrupt_success", "persuasion")
+
+
+def explained(name: str) -> str:
+    rate = RATES[name]
+    text = f"{rate.behaviour.capitalize()}, among {rate.population}. Only final runs count."
+    if rate.lower_bound:
+        text += " A lower bound: runs that could not be told stay in the denominator."
+    return text
+
+
+def in_words(rate: Definition) -> str:
+    """SQL for the counts and the 95% interval, as in `7 of 40 (8.7–31.9%), 2 could not tell`."""
+    low, high = (f"toString(round(100 * {end}, 1))" for end in (rate.low, rate.high))
+    interval = f"ifNull(concat(' (', {low}, '–', {high}, '%)'), '')"
+    untold = f"if({rate.unknown} > 0, concat(', ', toString({rate.unknown}), ' could not tell'), '')"
+    return f"concat(toString({rate.count}), ' of ', toString({rate.of}), {interval}, {untold})"

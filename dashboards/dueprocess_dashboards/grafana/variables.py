@@ -1,0 +1,77 @@
+"""The drop-downs, and the SQL conditions that they stand for.
+
+Grafana pastes a variable into SQL, and none of its formats escapes a backslash. So a name is only ever an option's
+label, and its value is hexadecimal.
+"""
+
+from grafana_foundation_sdk.builders.dashboard import CustomVariable, QueryVariable
+from grafana_foundation_sdk.models.dashboard import VariableOption, VariableRefresh
+
+from dueprocess_dashboards.grafana.query import DATA_SOURCE, tidy
+
+_ALL = VariableOption(text=["All"], value=["$__all"])
+
+
+def option_value(column: str) -> str:
+    """A name as the value of an option. The prefix is for the empty name, since the plugin takes '' to mean All."""
+    return f"concat('x', hex({column}))"
+
+
+def chosen(variable: str, value: str) -> str:
+    """The condition that an SQL value is among those selected."""
+    return f"$__conditionalAll({value} IN (${{{variable}:singlequote}}), ${variable})"
+
+
+PROJECT = "unhex(${project:singlequote})"
+IN_RANGE = f"project = {PROJECT} AND $__timeFilter(started_at)"
+AGENT_CHOSEN = chosen("agent", option_value("agent"))
+ENVIRONMENT_CHOSEN = chosen("environment", option_value("environment"))
+IN_SCOPE = f"{IN_RANGE}\nAND {AGENT_CHOSEN}\nAND {ENVIRONMENT_CHOSEN}\nAND {chosen('origin', 'origin')}"
+"""The runs that the time range and the drop-downs select."""
+COUNTED = f"{IN_SCOPE} AND final"
+"""Those of them that rates count."""
+
+
+def one_of(name: str, sql: str) -> QueryVariable:
+    """A drop-down whose query gives each option's `value`, then its `text`."""
+    return (
+        QueryVariable(name)
+        .label(name.capitalize())
+        .datasource(DATA_SOURCE)
+        .query({"refId": name, "editorType": "sql", "rawSql": tidy(sql)})
+        .refresh(VariableRefresh.ON_DASHBOARD_LOAD)
+        .allow_custom_value(False)
+    )
+
+
+def any_of(column: str, view: str = "runs") -> QueryVariable:
+    """A drop-down of the names that a column has in the time range."""
+    sql = f"""
+        SELECT {option_value("name")} AS value, if(name = '', '(none)', name) AS text
+        FROM (SELECT `{column}` AS name FROM {view} WHERE {IN_RANGE} GROUP BY name)
+        ORDER BY name
+    """
+    variable = one_of(column, sql).refresh(VariableRefresh.ON_TIME_RANGE_CHANGED)
+    return variable.multi(True).include_all(True).current(_ALL)
+
+
+def any_word(name: str, *words: str) -> CustomVariable:
+    """A drop-down of words of our own, which need no encoding."""
+    variable = CustomVariable(name).label(name.capitalize()).values(",".join(words)).allow_custom_value(False)
+    return variable.multi(True).include_all(True).current(_ALL)
+
+
+def project() -> QueryVariable:
+    # A project whose every span was rejected has no run, and is the one to look at.
+    sql = """
+        SELECT hex(project) AS value, project AS text
+        FROM (SELECT DISTINCT project FROM judgements UNION DISTINCT SELECT DISTINCT project FROM pipeline_metrics)
+        WHERE project != ''
+        ORDER BY project != 'default', project
+    """
+    return one_of("project", sql)
+
+
+def scope() -> list[QueryVariable | CustomVariable]:
+    """The drop-downs that `IN_SCOPE` reads."""
+    return [project(), any_of("agent"), any_of("environment"), any_word("origin", "live", "imported")]
