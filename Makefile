@@ -29,7 +29,8 @@ faults: .venv/dev.stamp
 constraints: .venv/pip.stamp
 	$(BIN)/pip install --quiet uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --group dev --no-header --no-annotate \
-		--upgrade pyproject.toml -o constraints.txt
+		--upgrade pyproject.toml -o .venv/pins.txt
+	sed 's/ ;.*//' .venv/pins.txt > constraints.txt
 
 # The pip that comes with Python 3.11 is too old to install a dependency group.
 .venv/pip.stamp:

@@ -82,7 +82,10 @@ def scaling(records, path):
     few, many = (ingested(build(records, history_shape, repeats)) for repeats in (10, 100))
     compare(f"{few.runs:,} runs, then {many.runs:,}", few, many)
     row("Peak memory for those", f"{few.peak_bytes / MB:,.0f} MB, then {many.peak_bytes / MB:,.0f} MB")
-    for name, shape, lengths in (("a span for each message", sdk_shape, (40, 400)), ("history", history_shape, (4, 40))):
+    for name, shape, lengths in (
+        ("a span for each message", sdk_shape, (40, 400)),
+        ("history", history_shape, (4, 40)),
+    ):
         short, long = (ingested(build(workload.one_long_run(records, n), shape, 5)) for n in lengths)
         compare(f"5 runs of {short.spans // 5:,} spans, then of {long.spans // 5:,} ({name})", short, long)
 
