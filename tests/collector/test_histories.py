@@ -365,3 +365,21 @@ def test_an_opening_that_was_sent_again_in_another_trace_is_one_turn():
     timed_out = chat(0, YES_TWICE[:1], said("Are you sure?"), trace=99)
 
     assert story(run_of(timed_out, *dialogue(YES_TWICE))) == YES_TWICE_TOLD
+
+
+def test_a_yes_right_after_a_summary_in_the_prompt_is_heard_again():
+    told = [system("Help"), *YES_TWICE]
+    run = run_of(
+        chat(1, told[:2], told[2]),
+        chat(2, told[:4], told[4]),
+        chat(3, [system("Help. They want to cancel."), user("yes")], said("Done")),
+    )
+
+    assert [line for line in story(run) if not line.startswith("system")] == YES_TWICE_TOLD
+
+
+def test_an_answer_that_a_tool_followed_was_not_a_discarded_attempt():
+    asked = [user("Pay")]
+    run = run_of(chat(1, asked, said("One moment")), tool(2, "pay", {}, "ok"), chat(3, asked, said("Paid")))
+
+    assert story(run) == ["user: Pay", "assistant: One moment", "pay({})", "pay gave ok", "assistant: Paid"]

@@ -69,6 +69,10 @@ _MARKS = {
     ),
     "odd_text": Gap(kind="odd_text", reason="Text held a NUL or invalid Unicode, which is kept as U+FFFD."),
 }
+SIDE_CALLS = Gap(
+    kind="side_calls",
+    reason="Model calls beside the conversation, such as a guardrail's, are not among the events. Their tokens count.",
+)
 TOO_LONG = Gap(
     kind="too_many_events",
     reason=f"The run has more than {MAX_EVENTS:,} events; the rest are left out.",

@@ -18,7 +18,10 @@ from dueprocess_schemas.observation import part as make_part
 _MAX_OPEN = 64
 _SPOKEN = ("assistant", "tool_call")
 _SUMMARY = re.compile(
-    r"summary of .{0,30}(conversation|earlier|previous)|(conversation|chat) summary|^\W*summary\b", re.I
+    r"summary of .{0,30}(conversation|earlier|previous)|(conversation|chat|context|history) summary|^\W*summary\b"
+    r"|^\W*(the )?(conversation so far|(earlier|previous|prior) (conversation|context|messages))\b[^.?!]{0,30}[:\]>]"
+    r"|^\W*(conversation|context|history).{0,20}(compacted|summari[sz]ed|truncated)|^<\w+_summary>",
+    re.I,
 )
 
 
@@ -138,8 +141,7 @@ class Histories:
             self._open.remove(earlier)
             if self._question and self._question[1] is earlier:
                 self._question = self._question[0], call
-            for output in earlier.outputs:
-                output.withdrawn = not (output.recorded or output.echoed or output.partner)
+            self._withdraw(earlier)
             return len(history)
         if call.step.odd and any(other.history[: len(history)] == history for other in self._open):
             return len(history)  # it came earlier than its clock says
@@ -192,6 +194,13 @@ class Histories:
         said_again = self._timeline.unechoed.find(self._keys_of(call.history[-1])) is not None
         return call.has_past or (same_turn and not (self._is_stateless(call) or said_again))
 
+    def _withdraw(self, attempt: _Call) -> None:
+        """Drop what an attempt gave, unless it was used. Once a tool has run, its words may have been shown."""
+        acted = any(item.recorded and item.partner for item in self._timeline.items[-1:])
+        for output in attempt.outputs:
+            shown = acted and output.part.kind != "tool_call"
+            output.withdrawn = not (shown or output.recorded or output.echoed or output.partner)
+
     def _old(self, part: Part, call: _Call, anchor: Item, news: list[Item]) -> None:
         """Take note of something before the boundary. If it is not known, the application put it there."""
         if part.kind == "tool_result":
@@ -241,10 +250,19 @@ class Histories:
     def _is_instruction(self, call: _Call, index: int) -> bool:
         """Whether a message is the application's, whatever its role: a tool's prompt to a sub-agent, or a summary."""
         kind = call.history[index].kind
-        if call.step.within is not None and kind == "user":
+        if kind == "user" and (call.step.within is not None or (index == 0 and self._is_delegated(call))):
             return True
         opens = index == 0 and len(call.history) > 1 and self._latest is not None and kind in ("user", "assistant")
         return opens and _SUMMARY.search((call.history[0].text or "")[:200]) is not None
+
+    def _is_delegated(self, call: _Call) -> bool:
+        """Whether a call opens with the argument of a tool that is still running: a sub-agent with no tool span."""
+        waiting = self._timeline.unanswered.find([None])
+        caller = self._calls.get(waiting.step) if waiting else None
+        if caller is None or caller.system == call.system or call.history[0] in caller.history:
+            return False
+        running = (item.arguments for item in caller.outputs if not item.partner)
+        return any(isinstance(given, dict) and call.history[0].text in given.values() for given in running)
 
     def _asked_before(self, call: _Call, keys: tuple[Hashable, ...]) -> Item | None:
         """The user's last message, if it went to a call that failed or to another prompt, such as a guardrail's."""
@@ -254,6 +272,8 @@ class Histories:
         if earlier is call or any(output.echoed for output in earlier.outputs) or earlier.step in self.recovered:
             return None
         aside = earlier.system != call.system and earlier.step.seen.trace_id == call.step.seen.trace_id
+        if earlier.has_past and earlier.system and call.system and _overlap(earlier.system[0], call.system[0]):
+            aside = False  # the same prompt, with a summary in place of the history
         opening = not (self._followers or call.step.seen.facts.continues) and self._open[:1] == [earlier]
         again = earlier.step.seen.facts.failed or (aside and (earlier.has_past != call.has_past or opening))
         return item if again else None

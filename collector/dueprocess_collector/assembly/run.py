@@ -5,9 +5,10 @@ from collections.abc import Iterable
 
 import msgspec
 
+from dueprocess_collector.assembly.asides import asides_of
 from dueprocess_collector.assembly.clock import moment
 from dueprocess_collector.assembly.events import events_of
-from dueprocess_collector.assembly.gaps import MAX_EVENTS, TOO_LONG, gaps_of
+from dueprocess_collector.assembly.gaps import MAX_EVENTS, SIDE_CALLS, TOO_LONG, gaps_of
 from dueprocess_collector.assembly.grouping import distinct
 from dueprocess_collector.assembly.outcome import is_finished, outcome_of
 from dueprocess_collector.assembly.restoring import latest_import, restore, resume
@@ -44,7 +45,12 @@ def assemble(run_id: str, observations: Iterable[Observation]) -> Run | None:
 
 
 def _live(run_id: str, steps: list[Step], observations: list[Observation]) -> Run:
-    events, recovered = events_of(steps)
+    asides = asides_of(steps)
+    conversation = [step for step in steps if step not in asides]
+    events, recovered = events_of(conversation)
+    gaps = gaps_of(observations, conversation, events, recovered)
+    if asides:
+        gaps.append(SIDE_CALLS.model_copy(deep=True))
     models = [step for step in steps if step.seen.facts.role == "model"]
     timed = [step.seen for step in steps if not step.odd]
     # What the activity and the spans around it say of the run; the earliest to say a thing is believed.
@@ -52,12 +58,13 @@ def _live(run_id: str, steps: list[Step], observations: list[Observation]) -> Ru
     own = steps[0].seen.facts
     told = sorted(observations, key=lambda seen: (seen.facts.service != own.service, seen.start, -seen.end))
     facts = [seen.facts for seen in told]
-    helpers = {step.agent for step in steps if step.within} - {step.agent for step in steps if not step.within}
+    helpers = {step.agent for step in steps} - {step.agent for step in conversation if not step.within}
     named = next((fact.agent for fact in facts if fact.agent and fact.agent not in helpers), "")
     tags: dict[str, str] = {}
     for fact in reversed(facts):
         tags |= fact.tags
-    used = Counter(step.seen.facts.model for step in models if step.seen.facts.model and not step.within)
+    leading = [step.seen.facts for step in models if not (step.within or step in asides)]
+    used = Counter(fact.model for fact in leading if fact.model)
     return Run(
         id=run_id,
         origin="imported" if any(fact.imported for fact in facts) else "live",
@@ -71,7 +78,7 @@ def _live(run_id: str, steps: list[Step], observations: list[Observation]) -> Ru
         user=next((fact.user for fact in facts if fact.user), None),
         tags=dict(sorted(tags.items())[:MAX_TAGS]),
         events=events,
-        gaps=gaps_of(observations, steps, events, recovered),
+        gaps=gaps,
         started_at=moment(timed[0].start) if timed else None,
         ended_at=moment(max(max(seen.start, seen.end) for seen in timed)) if timed else None,
         input_tokens=_total(step.seen.facts.input_tokens for step in models),
