@@ -2,6 +2,7 @@ import json
 import random
 
 import pytest
+from google.protobuf.wrappers_pb2 import BytesValue
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
@@ -239,3 +240,20 @@ def test_any_json_value_in_any_place_never_costs_a_neighbour():
             assert batch.accepted + batch.rejected == 2
             assert spans_in(*split(batch))[-1].span_id == (2).to_bytes(8)
         node[key] = kept
+
+
+@pytest.mark.parametrize("signal", ["traces", "logs"])
+@pytest.mark.parametrize("depth", [0, 1, 2])
+def test_a_flood_of_empty_items_is_refused_before_it_is_parsed(signal, depth):
+    body = (b"\x12\x00" if depth else b"\x0a\x00") * 500_001
+    for tag in [b"\x12", b"\x0a"][2 - depth :]:
+        body = tag + BytesValue(value=body).SerializeToString()[1:]
+    with pytest.raises(InputError, match="over 500,000 spans or log records"):
+        decode(signal, body)
+
+
+@pytest.mark.parametrize(("count", "cause"), [(500_001, "500,000 spans"), (4_000_001, "4,000,000 JSON objects")])
+def test_a_flood_of_empty_objects_is_refused(count, cause):
+    body = b'{"resourceSpans": [{"scopeSpans": [{"spans": [%s{}]}]}]}' % (b"{}," * (count - 1))
+    with pytest.raises(InputError, match=cause):
+        decode("traces", body, "json")

@@ -7,6 +7,7 @@ from google.protobuf.message import DecodeError
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
+from dueprocess_collector.otlp.counting import check_protobuf
 from dueprocess_collector.otlp.json_encoding import read_json
 from dueprocess_collector.otlp.salvage import salvage
 from dueprocess_collector.otlp.signals import SHAPES, Request, Response, Shape, Signal
@@ -67,6 +68,7 @@ def decode(signal: Signal, body: bytes, encoding: Encoding = "protobuf") -> Batc
 
 
 def _read_protobuf(shape: Shape, body: bytes) -> tuple[Request, list[str], bool]:
+    check_protobuf(body)
     try:
         return shape.request.FromString(body), [], True
     except DecodeError:

@@ -7,22 +7,27 @@ import base64
 import json
 from collections.abc import Callable
 from functools import cache
+from itertools import count
 from typing import Any, NamedTuple
 
 from google.protobuf.descriptor import Descriptor, FieldDescriptor
 from google.protobuf.message_factory import GetMessageClass
 
 from dueprocess._attributes import REPAIRED
+from dueprocess_collector.otlp.counting import check_count
 from dueprocess_collector.otlp.signals import MAX_DEPTH, Request, Shape
 from dueprocess_schemas.errors import InputError
 
 _HEX_FIELDS = {"trace_id", "span_id", "parent_span_id"}
+MAX_OBJECTS = 4_000_000
+"""More than the largest request holds when they are attributes, and a fifth of what it holds when they are empty."""
 
 
 def read_json(shape: Shape, body: bytes) -> tuple[Request, list[str]]:
     """The request, and why each malformed item was left out."""
+    hook = _object_counter() if body.count(b"{") > MAX_OBJECTS else None
     try:
-        document = json.loads(body.decode("utf-8-sig", errors="surrogateescape"))
+        document = json.loads(body.decode("utf-8-sig", errors="surrogateescape"), object_hook=hook)
     except ValueError as error:
         raise InputError(f"The body is not valid JSON: {error}.") from None
     except RecursionError:
@@ -32,6 +37,17 @@ def read_json(shape: Shape, body: bytes) -> tuple[Request, list[str]]:
         return shape.request(**reader.message(document, shape.request.DESCRIPTOR, depth=0)), reader.faults
     except _Malformed as error:
         raise InputError(f"The body is not an OTLP/JSON request: {error}.") from None
+
+
+def _object_counter() -> Callable[[dict[str, Any]], dict[str, Any]]:
+    numbers = count(1)
+
+    def counted(value: dict[str, Any]) -> dict[str, Any]:
+        if next(numbers) > MAX_OBJECTS:
+            raise InputError(f"The request holds over {MAX_OBJECTS:,} JSON objects. Send smaller batches.")
+        return value
+
+    return counted
 
 
 class _Malformed(Exception):
@@ -52,6 +68,7 @@ class _Reader:
     def __init__(self, shape: Shape) -> None:
         self.faults: list[str] = []
         self._items = shape.items
+        self._count = 0
         self._repaired = False
 
     def message(self, source: Any, descriptor: Descriptor, depth: int) -> dict[str, Any]:
@@ -76,6 +93,8 @@ class _Reader:
         return arguments
 
     def _sound_items(self, key: str, sources: list[Any], field: _Field, depth: int) -> list[dict[str, Any]]:
+        self._count += len(sources)
+        check_count(self._count)
         items = []
         for source in sources:
             self._repaired = False
