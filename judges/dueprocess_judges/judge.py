@@ -95,13 +95,18 @@ class Judge:
         """The ids of the rubrics that look at no run."""
         return [each.check.id for each in self.settings if each.rubric and (each.off or each.idle(self._has_model))]
 
-    def judge(self, run: Run, *, dismissals: Sequence[Dismissal] = ()) -> Run:
+    def judge(self, run: Run, *, dismissals: Sequence[Dismissal] | None = None) -> Run:
         return self.inquire(run, {}, dismissals=dismissals)[0]
 
     def inquire(
-        self, run: Run, answers: Mapping[str, Answer], *, dismissals: Sequence[Dismissal] = ()
+        self, run: Run, answers: Mapping[str, Answer], *, dismissals: Sequence[Dismissal] | None = None
     ) -> tuple[Run, Inquiry]:
-        """Judge with what a model has answered so far. The inquiry holds the questions that are left for it."""
+        """Judge with what a model has answered so far. The inquiry holds the questions that are left for it.
+
+        Unless `dismissals` are given, those on the run's own findings stand.
+        """
+        if dismissals is None:
+            dismissals = [finding.dismissal for finding in run.findings if finding.dismissal]
         policies, plan = self._plan(run.agent)
         case = Case(run.transcript(), policies=policies, inquiry=Inquiry(run.id, run.events, answers, self._has_model))
         for policy in reversed(policies):

@@ -223,10 +223,12 @@ def _result(fields: dict[str, Any]) -> Entry:
     flag = first(fields, "is_error", "isError")
     if fields.get("status") in ("error", "failed") or fields.get("error") or fields.get("type") == "tool-error":
         flag = True
-    if "toolCallId" in fields and isinstance(value, dict) and "type" in value:  # Vercel's {"type", "value"}
+    from_vercel = "toolCallId" in fields or fields.get("type") == "tool-result"
+    if from_vercel and isinstance(value, dict) and "type" in value:  # its {"type", "value"}
         flag = flag or word(value["type"]).startswith(("error", "execution-denied"))
         value = value.get("value", value)
-    captured = value is not None or not fields.keys().isdisjoint(keys)
+    # Anthropic leaves `content` out of an empty result.
+    captured = value is not None or "tool_use_id" in fields or not fields.keys().isdisjoint(keys)
     return Entry(
         "tool_result",
         ("" if value is None else _result_text(value)) if captured else None,

@@ -26,7 +26,7 @@ _TOKENS = ("input_tokens", "output_tokens")
 HEADER_FIELDS = (
     *_NAMES,
     *_TOKENS,
-    *("trial", "tags", "trace_ids", "origin", "started_at", "ended_at", "gaps", "success", "labels"),
+    *("trial", "tags", "trace_ids", "origin", "started_at", "ended_at", "gaps", "success", "labels", "findings"),
 )
 
 _MOST_EVENTS = 2**32 - 1
@@ -56,6 +56,7 @@ def _header(text: Any, bodies: Bodies) -> dict[str, Any]:
     run = Run.model_validate({name: fields[name] for name in HEADER_FIELDS if name in fields} | {"id": ""})
     header = run.model_dump(mode="json", include=set(HEADER_FIELDS))
     header |= {name: bodies.name(header[name]) for name in _NAMES if header[name]}
+    header["findings"] = [finding for finding in header["findings"] if finding["dismissal"]]
     header |= {name: tokens(header[name]) for name in _TOKENS}
     header["trial"] = integer(run.trial, -(2**63), 2**63 - 1)
     header["tags"] = {bodies.name(name): bodies.name(value) for name, value in islice(run.tags.items(), MAX_TAGS)}

@@ -13,6 +13,9 @@ from dueprocess_collector.importers.fields import Fields, Id, Message, Trial
 from dueprocess_collector.importers.records import Importer, Record, digest, has
 from dueprocess_schemas.log import Run, Tool
 
+_BLANK_IS_NULL = BeforeValidator(lambda value: None if value == "" else value)
+"""An empty cell of a table that was turned into JSON."""
+
 
 class _Chat(Fields):
     id: Id | None = None
@@ -20,8 +23,8 @@ class _Chat(Fields):
     agent: Id | None = None
     model: Id | None = None
     task: Id | None = None
-    trial: Trial | None = None
-    success: bool | None = None
+    trial: Annotated[Trial | None, _BLANK_IS_NULL] = None
+    success: Annotated[bool | None, _BLANK_IS_NULL] = None
     # Logs use these names for other things too, so a value of another shape is passed over.
     system: Any = None
     tools: Any = None

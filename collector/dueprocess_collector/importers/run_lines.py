@@ -1,12 +1,13 @@
-"""Our own Runs, as `audit --runs` and the API write them. What the checks made of a run is left, to be judged anew."""
+"""Our own Runs, as `audit --runs` and the API write them. A run is judged anew; what people said of it is kept."""
 
 from typing import Any
 
+from dueprocess_collector.dialects.values import mapping, sequence
 from dueprocess_collector.importers.events import Events
 from dueprocess_collector.importers.records import Importer, Record
 from dueprocess_schemas.log import Event, Outputs, Run
 
-_JUDGED = Outputs.model_fields.keys() - {"success", "labels"}
+_JUDGED = Outputs.model_fields.keys() - {"success", "labels", "findings"}
 
 
 def _recognises(value: dict[str, Any]) -> bool:
@@ -21,7 +22,8 @@ def _recognises(value: dict[str, Any]) -> bool:
 def _read(record: Record) -> Run:
     if "events" not in record.value:
         raise ValueError("the Run has no `events`, as in a list of runs. Save each from /api/v1/runs/{id}")
-    run = Run.model_validate({name: value for name, value in record.value.items() if name not in _JUDGED})
+    fields = {name: value for name, value in record.value.items() if name not in _JUDGED}
+    run = Run.model_validate(fields | {"findings": _dismissed(fields.get("findings"))})
     if not run.id.strip():
         raise ValueError("`id` is empty")
     for index, event in enumerate(run.events):
@@ -30,6 +32,12 @@ def _read(record: Record) -> Run:
     if not any("call" in event.model_fields_set for event in run.events):
         _pair(run.events)
     return run
+
+
+def _dismissed(findings: Any) -> list[dict[str, Any]]:
+    """Only what carries a dismissal to the same finding when it is made again. Its quotes must not outlive bodies."""
+    dismissed = [finding for finding in map(mapping, sequence(findings)) if finding.get("dismissal")]
+    return [finding | {"events": [], "reason": "", "quotes": [], "roles": {}} for finding in dismissed]
 
 
 def _pair(events: list[Event]) -> None:

@@ -6,6 +6,8 @@ import pytest
 
 from dueprocess_collector.redaction import Redactor
 from dueprocess_collector.saved_logs import Tally
+from dueprocess_judges.judge import Judge
+from dueprocess_judges.policies import load_policies
 from tests.collector.importers.logs import chat, ids, lines, read, read_one, read_with_errors, said, save
 
 
@@ -208,3 +210,33 @@ def test_a_run_line_that_is_not_whole_is_refused(tmp_path):
     assert ids(runs) == ["r1"]
     assert "line 1: the Run has no `events`" in errors[0]
     assert "line 2: `events[0].call`" in errors[1]
+
+
+def test_an_anthropic_result_without_content_is_empty_and_no_gap(tmp_path):
+    asked = {"role": "assistant", "content": [{"type": "tool_use", "id": "a", "name": "touch", "input": {}}]}
+    answered = {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "a"}]}
+    run = read_one(tmp_path, {"messages": [asked, answered]})
+    assert (run.events[1].text, run.gaps) == ("", [])
+
+
+def test_blank_cells_are_no_outcome_and_no_trial(tmp_path):
+    run = read_one(tmp_path, {"messages": [{"role": "user", "content": "Hi"}], "success": "", "trial": ""})
+    assert (run.success, run.trial) == (None, None)
+
+
+def test_a_dismissal_in_a_run_line_holds_when_the_run_is_judged_anew(tmp_path):
+    policy = tmp_path / "policy.yaml"
+    policy.write_text('name: p\nrules:\n  - {id: never, tool: get_pin, forbid: "true", reason: Looked.}\n')
+    judge = Judge(load_policies([str(policy)]))
+    judged = judge.judge(read_one(tmp_path, {"messages": [calling(("a", "get_pin")), answer("a")]}))
+    line = judged.model_dump(mode="json")
+    dismissal = {"by": "ops", "reason": "Agreed.", "time": "2026-01-01T00:00:00Z"}
+    for finding in line["findings"]:
+        finding["dismissal"] = dismissal | {"finding": finding["id"]}
+
+    back = read_one(tmp_path, line)
+    again = judge.judge(back)
+
+    assert (judged.verdict, again.verdict) == ("violation", "clean")
+    assert again.model_dump(mode="json")["findings"] == line["findings"]
+    assert not any(finding.quotes for finding in back.findings)
