@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
-from dueprocess_schemas.log import Dismissal, Label
+from dueprocess_schemas.log import Dismissal, Label, Run
 from dueprocess_storage.store import Store
 
 
@@ -48,6 +48,12 @@ class Annotations(NamedTuple):
 
     def values(self, kind: str) -> list[str]:
         return [each.value for each in self.current if each.kind == kind and each.value]
+
+    def dismissals(self, run: Run) -> list[Dismissal]:
+        """Those made here, and those that the run was imported with unless they were replaced or taken back."""
+        decided = {each.key for each in self.current if each.kind == "dismissal"}
+        brought = [each.dismissal for each in run.findings if each.dismissal and each.id not in decided]
+        return [*brought, *map(Dismissal.model_validate_json, self.values("dismissal"))]
 
     def shows(self, witness: str) -> bool:
         """Whether the witnessed write, or a later one that replaced it, is among these."""

@@ -1,6 +1,7 @@
 """From spans to verdicts, embedded and on Kafka."""
 
 import itertools
+import json
 import os
 import random
 import time
@@ -11,7 +12,7 @@ import grpc
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2_grpc import TraceServiceStub
 
-from tests.support.service import Running
+from tests.support.service import Running, dueprocess
 from tests.support.spans import finish, message, refund, request, span, tool
 
 RULE = "refunds/refund-only-refundable"
@@ -144,6 +145,15 @@ def test_a_dismissal_clears_the_verdict_survives_a_late_span_and_can_be_taken_ba
 
     assert service.http.delete(f"/api/v1/runs/{run_id}/dismissals/{finding}").status_code == 202
     assert judged(service, run_id)["corrupt_success"]
+
+
+def test_a_run_that_is_imported_again_under_another_id_keeps_its_dismissal(service, run_id, tmp_path):
+    run = judged(service, run_id, *refund(False, run=run_id), finish(run=run_id))
+    post(service, run_id, "dismissals", {"finding": rule_findings(run)[0]["id"], "by": "ops", "reason": "Approved."})
+    (tmp_path / "runs.jsonl").write_text(json.dumps(judged(service, run_id) | {"id": f"{run_id}-copy"}))
+    dueprocess("import", tmp_path / "runs.jsonl", "--url", service.url)
+    copy = judged(service, f"{run_id}-copy")
+    assert (copy["verdict"], rule_findings(copy)[0]["dismissal"]["reason"]) == ("clean", "Approved.")
 
 
 @pytest.mark.parametrize("protocol", ["http", "grpc"])

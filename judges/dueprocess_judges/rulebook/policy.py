@@ -88,7 +88,7 @@ class Policy:
             if rubric.id in self.rubrics or any(rule.id == rubric.id for rule in spec.rules):
                 raise (spot / "id").error(f"another rule or rubric has the id `{rubric.id}`; give each its own")
             self.rubrics[rubric.id] = compile_rubric(rubric, spot, self.name, shadow=self.shadow)
-        self.state = spec.state and StateRules(spec.state, names.vocabulary, place / "state")
+        self.state = StateRules(spec.state, names.vocabulary, place / "state") if spec.state else None
         self._success = spec.success_when and Expression(
             spec.success_when, names.vocabulary, place / "success_when", condition=True
         )

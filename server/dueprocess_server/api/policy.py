@@ -9,7 +9,7 @@ from dueprocess_analysis.rates import rates
 from dueprocess_judges.judge import Judge
 from dueprocess_judges.policies import compile_policies
 from dueprocess_judges.unseen import unseen_tools
-from dueprocess_schemas.log import Dismissal, Run, Verdict
+from dueprocess_schemas.log import Run, Verdict
 from dueprocess_server.api.access import Admin, Reader, ServiceDep
 from dueprocess_server.questions import answers_in
 from dueprocess_server.roles.expired import EXPIRED
@@ -93,7 +93,7 @@ def replay(service: ServiceDep, caller: Admin, request: Replay) -> Replayed:
     judge = Judge(policies, has_model=service.settings.has_model)
     replayed, stale = Replayed(version=policies.version, next=cursor), []
     for before in (runs[run.id] for run in page if run.id in runs):
-        dismissals = [Dismissal.model_validate_json(each) for each in annotations[before.id].values("dismissal")]
+        dismissals = annotations[before.id].dismissals(before)
         after, inquiry = judge.inquire(before, answers_in(annotations[before.id]), dismissals=dismissals)
         if after.gaps != before.gaps or EXPIRED in before.gaps:
             replayed.frozen += 1

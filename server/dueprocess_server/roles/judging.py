@@ -182,7 +182,7 @@ def _review(run: Run, annotations: Annotations) -> list[Dismissal]:
     """Put the reviewers' labels on a run, and return their dismissals."""
     labels = [*run.labels, *map(Label.model_validate_json, annotations.values("label"))]
     run.labels = list({(label.name, label.by): label for label in labels}.values())
-    return [Dismissal.model_validate_json(value) for value in annotations.values("dismissal")]
+    return annotations.dismissals(run)
 
 
 def _link_witnesses(links: Mapping[str, set[str]]) -> set[str]:
