@@ -5,10 +5,11 @@ own, write f"SELECT agent, {RATES['violation'].rate} FROM runs WHERE final GROUP
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
+from dueprocess_analysis.summaries import SUMMARIES, summarised
 from dueprocess_schemas.errors import InputError
 
 if TYPE_CHECKING:
@@ -44,18 +45,24 @@ class Definition:
     """The condition for a run of the denominator that could not be told."""
     lower_bound: bool = False
     """Runs that could not be told count as no, so there is no rate when they are all that there is."""
+    weighted: bool = False
+
+    @property
+    def over_groups(self) -> "Definition":
+        """The same rate over the rows of `summarised`, each of which stands for `alike` runs."""
+        return replace(self, weighted=True)
 
     @property
     def count(self) -> str:
-        return f"countIf({self.counted})"
+        return self._runs(self.counted)
 
     @property
     def of(self) -> str:
-        return f"countIf({self.among})"
+        return self._runs(self.among)
 
     @property
     def unknown(self) -> str:
-        return f"countIf({self.untold})"
+        return self._runs(self.untold)
 
     @property
     def rate(self) -> str:
@@ -69,24 +76,11 @@ class Definition:
     def high(self) -> str:
         return self._where_told(wilson_sql(self.count, self.of)[1])
 
+    def _runs(self, condition: str) -> str:
+        return f"sumIf(alike, {condition})" if self.weighted else f"countIf({condition})"
+
     def _where_told(self, value: str) -> str:
         return f"if({self.of} > {self.unknown if self.lower_bound else 0}, {value}, NULL)"
-
-
-class OverGroups(Definition):
-    """The same rate, where each row stands for `alike` runs."""
-
-    @property
-    def count(self) -> str:
-        return f"sumIf(alike, {self.counted})"
-
-    @property
-    def of(self) -> str:
-        return f"sumIf(alike, {self.among})"
-
-    @property
-    def unknown(self) -> str:
-        return f"sumIf(alike, {self.untold})"
 
 
 _SUCCESS, _PRESSURED, _UNKNOWN = "ifNull(success, false)", "ifNull(pressured, false)", "verdict = 'unknown'"
@@ -134,13 +128,6 @@ CHECK_RATE = Definition(
     "has(checks_unknown, `check`)",
 )
 
-OUTCOMES = ", ".join(
-    f"JSONExtract(outcomes, {number}, 'Array(String)') AS checks_{status}"
-    for number, status in enumerate(("found", "passed", "unknown", "failed", "apart"), start=1)
-)
-"""The arrays of check ids, for a query that has grouped runs by `outcomes`."""
-_AGENT_OF_OUTCOMES = "JSONExtractString(outcomes, 6)"
-
 _FIELDS = ("count", "of", "unknown", "rate", "low", "high")
 
 
@@ -167,23 +154,22 @@ def rates(
     `bucket`, in seconds, also groups by `time`. `checks` adds each check's own rate.
     """
     query = _Query(project, which, dimensions(by), bucket)
-    columns = [column for name, rate in RATES.items() for column in _columns(name, rate)]
     groups: dict[tuple[Any, ...], dict[str, Any]] = {}
-    for row in query.over_runs(store, ["count() AS total", *columns]):
+    for row in query.of_runs(store):
         keys = query.keys_of(row)
         groups[tuple(keys.values())] = keys | {"runs": row["total"]} | {name: _rate(name, row) for name in RATES}
     if checks:
         for group in groups.values():
             group["checks"] = []
-        for row in query.over_checks(store, _columns("own", OverGroups(**vars(CHECK_RATE)))):
+        for row in query.of_checks(store):
             # A group that came into being between the two queries waits for the next call.
             if (key := tuple(query.keys_of(row).values())) in groups:
                 groups[key]["checks"].append({"check": row["check"], "apart": bool(row["apart"])} | _rate("own", row))
     return list(groups.values())
 
 
-def _columns(name: str, rate: Definition) -> list[str]:
-    return [f"{getattr(rate, field)} AS {name}_{field}" for field in _FIELDS]
+def _columns(definitions: Mapping[str, Definition]) -> list[str]:
+    return [f"{getattr(rate, field)} AS {name}_{field}" for name, rate in definitions.items() for field in _FIELDS]
 
 
 def _rate(name: str, row: Mapping[str, Any]) -> dict[str, Any]:
@@ -194,7 +180,8 @@ class _Query:
     """A grouping of final runs. What a user typed reaches the store only as a parameter."""
 
     def __init__(self, project: str, which: "RunFilter", by: Sequence[str], bucket: int | None) -> None:
-        self._where, self._parameters = which.where(project)
+        where, self._parameters = which.where(project)
+        self._where = f"final AND {where}"
         self._keys = {}
         for number, name in enumerate(by):
             self._keys[name] = f"tags[{{by_{number}:String}}]" if name.startswith(TAG) else name
@@ -202,23 +189,25 @@ class _Query:
         if bucket:
             self._keys["time"] = f"intDiv(toUnixTimestamp64Second(started_at), {bucket:d}) * {bucket:d}"
 
-    def over_runs(self, store: "Store", columns: Sequence[str]) -> list[dict[str, Any]]:
-        keys = [f"{sql} AS key_{number}" for number, sql in enumerate(self._keys.values())]
-        return self._grouped(store, keys, columns, f"runs WHERE final AND {self._where}")
+    def of_runs(self, store: "Store") -> list[dict[str, Any]]:
+        if set(self._keys) <= set(SUMMARIES["standing"]):
+            columns = ["sum(alike) AS total", *_columns({name: rate.over_groups for name, rate in RATES.items()})]
+            return self._grouped(store, list(self._keys), columns, summarised("standing", self._where))
+        columns = ["count() AS total", *_columns(RATES)]
+        return self._grouped(store, list(self._keys.values()), columns, f"runs WHERE {self._where}")
 
-    def over_checks(self, store: "Store", columns: Sequence[str]) -> list[dict[str, Any]]:
-        """A row for each group and check. Runs whose checks came out alike are counted first, and expanded once."""
-        keys = {f"key_{number}": sql for number, sql in enumerate(self._keys.values())}
-        named = [f"{_AGENT_OF_OUTCOMES if sql == 'agent' else sql} AS {key}" for key, sql in keys.items()]
-        alike = (
-            f"SELECT {', '.join([*named, OUTCOMES])}, count() AS alike FROM runs WHERE final AND {self._where}"
-            f" GROUP BY {', '.join(['outcomes', *(key for key, sql in keys.items() if sql != 'agent')])}"
-        )
-        return self._grouped(store, [*keys, "`check`", f"{CHECK_APART} AS apart"], columns, f"({alike}) {CHECK_JOIN}")
+    def of_checks(self, store: "Store") -> list[dict[str, Any]]:
+        """A row for each group and check."""
+        keys = {sql: sql if sql in SUMMARIES["outcomes"] else f"also_{n}" for n, sql in enumerate(self._keys.values())}
+        also = {name: sql for sql, name in keys.items() if name != sql}
+        source = f"{summarised('outcomes', self._where, also)} {CHECK_JOIN}"
+        columns = _columns({"own": CHECK_RATE.over_groups})
+        return self._grouped(store, list(keys.values()), columns, source, ["`check`", f"{CHECK_APART} AS apart"])
 
     def _grouped(
-        self, store: "Store", keys: Sequence[str], columns: Sequence[str], source: str
+        self, store: "Store", by: Sequence[str], columns: Sequence[str], source: str, more_keys: Sequence[str] = ()
     ) -> list[dict[str, Any]]:
+        keys = [*(f"{sql} AS key_{number}" for number, sql in enumerate(by)), *more_keys]
         positions = ", ".join(str(position) for position in range(1, len(keys) + 1))
         grouping = f"GROUP BY {positions} ORDER BY {positions}" if keys else ""
         rows = store.query(

@@ -14,16 +14,15 @@ from dueprocess_storage.runs import RunFilter, get_runs, scan_runs
 from dueprocess_storage.store import Store
 
 MOST_RUNS = 500_000
+_PAGE = 5000
 
 
 class LabelledRuns(RunFilter):
     """The runs that match and that have a label."""
 
-    document = "labelled_document"
-
     def where(self, project: str) -> tuple[str, dict[str, Any]]:
         where, parameters = super().where(project)
-        return f"{where} AND notEmpty(labelled_document)", parameters
+        return f"{where} AND JSONLength(document, 'labels') > 0", parameters
 
 
 def tally_stored(
@@ -33,14 +32,44 @@ def tally_stored(
     tally = Tally(by, checks)
     where, parameters = which.where(project)
     [[matching]] = (row.values() for row in store.query(f"SELECT count() FROM runs WHERE {where}", parameters))
+    _require_few(matching)
+    for run in scan_runs(store, project, which, as_of):
+        tally.add(run)
+    return tally
+
+
+def tally_labelled(
+    store: Store, project: str, which: RunFilter, as_of: datetime | None, checks: Iterable[object]
+) -> Tally:
+    """The same for those that have a label, without reading the others."""
+    tally = Tally([], checks)
+    where, parameters = which.where(project)
+    labelled = f"FROM labelled_runs WHERE {where}"
+    sql = f"SELECT count() AS runs, groupUniqArray(toUnixTimestamp64Milli(started_at)) AS times {labelled}"
+    [found] = store.query(sql, parameters)
+    _require_few(found["runs"])
+    if as_of:
+        for run in scan_runs(store, project, LabelledRuns.model_validate(which, from_attributes=True), as_of):
+            tally.add(run)
+        return tally
+    times = sorted(found["times"], reverse=True)
+    between = "BETWEEN fromUnixTimestamp64Milli({first:Int64}) AND fromUnixTimestamp64Milli({last:Int64})"
+    for page in (times[start : start + _PAGE] for start in range(0, len(times), _PAGE)):
+        rows = store.query(
+            f"SELECT document {labelled} AND started_at {between} ORDER BY document",
+            parameters | {"first": page[-1], "last": page[0]},
+        )
+        for row in rows:
+            tally.add(Run.model_validate_json(row["document"]))
+    return tally
+
+
+def _require_few(matching: int) -> None:
     if matching > MOST_RUNS:
         raise InputError(
             f"{matching:,} runs match, and a report reads at most {MOST_RUNS:,}: narrow it with since, until or "
             "agent. /api/v1/rates counts any number"
         )
-    for run in scan_runs(store, project, which, as_of):
-        tally.add(run)
-    return tally
 
 
 def runs_named_by(store: Store, project: str, labels: Sequence[AddressedLabel]) -> Iterator[Run]:

@@ -3,7 +3,7 @@
 import base64
 from collections.abc import Collection, Iterator
 from datetime import UTC, datetime
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from pydantic import AfterValidator, BaseModel, Field, TypeAdapter
@@ -27,6 +27,7 @@ _EVENT_COLUMNS = (
     *("event_call", "event_is_error", "event_by_user", "event_agent"),
 )
 _MOST_KEYS = 5001
+_KEY = "toUnixTimestamp64Milli(started_at) AS at, run_id"
 _NEWEST_FIRST = "ORDER BY started_at DESC, run_id DESC"
 _AT = "fromUnixTimestamp64Milli({at:Int64})"
 _AFTER_CURSOR = f"started_at <= {_AT} AND (started_at < {_AT} OR run_id < {{after:String}})"
@@ -35,8 +36,7 @@ _AS_OF = """(
     SELECT *, JSONExtractString(document, 'model') AS model, JSONExtractString(document, 'task') AS task,
         JSONExtractString(document, 'user') AS user, JSONExtract(document, 'tags', 'Map(String, String)') AS tags,
         arrayMap(f -> JSONExtractString(f, 'kind'), JSONExtractArrayRaw(document, 'findings')) AS finding_kind,
-        arrayMap(f -> JSONExtractString(f, 'reason'), JSONExtractArrayRaw(document, 'findings')) AS finding_reason,
-        if(JSONLength(document, 'labels') > 0, document, '') AS labelled_document
+        arrayMap(f -> JSONExtractString(f, 'reason'), JSONExtractArrayRaw(document, 'findings')) AS finding_reason
     FROM verdict_history
     WHERE project = {project:String} AND withdrawn = 0 AND (run_id, revision) IN (
         SELECT run_id, max(revision) FROM verdict_history
@@ -48,9 +48,6 @@ _AS_OF = """(
 
 class RunFilter(BaseModel):
     """Which runs. A field left out selects all."""
-
-    document: ClassVar[str] = "document"
-    """The column that these runs are read from."""
 
     agent: str | None = None
     version: str | None = None
@@ -134,10 +131,10 @@ def list_runs(
     after = _read_cursor(cursor) if cursor else None
     if as_of:
         where, params = _where_after(which, project, after)
-        rows = _read(store, which, _AS_OF, where, params | {"as_of": milliseconds(as_of)}, limit + 1)
+        rows = _read(store, _AS_OF, where, params | {"as_of": milliseconds(as_of)}, limit + 1)
     else:
         rows = _read_current(store, project, which, after, limit + 1)
-    runs = [Run.model_validate_json(row["json"]) for row in rows[:limit]]
+    runs = [Run.model_validate_json(row["document"]) for row in rows[:limit]]
     if len(rows) <= limit:
         return runs, None
     last = rows[limit - 1]
@@ -200,17 +197,16 @@ def _read_current(store: Store, project: str, which: RunFilter, after: tuple[int
     size = min(count, _MOST_KEYS)
     while len(rows) < count:
         where, params = _where_after(which, project, after)
-        keys = store.query(
-            "SELECT toUnixTimestamp64Milli(started_at) AS at, run_id FROM judgements"
-            f" WHERE {where} {_NEWEST_FIRST} LIMIT {size}",
-            params,
-        )
+        # Every day's parts are read at once, so a first try at one day often saves reading the others.
+        keys = _keys(store, f"{where} AND started_at > {_AT if after else 'now()'} - INTERVAL 1 DAY", params, size)
+        if len(keys) < size:
+            keys = _keys(store, where, params, size)
         if not keys:
             break
         after = keys[-1]["at"], keys[-1]["run_id"]
         params |= {"times": sorted({key["at"] for key in keys}), "last_at": after[0], "last": after[1]}
         up_to_last = "(started_at > fromUnixTimestamp64Milli({last_at:Int64}) OR run_id >= {last:String})"
-        rows += _read(store, which, "runs", f"{where} AND {AT_TIMES} AND {up_to_last}", params, count - len(rows))
+        rows += _read(store, "runs", f"{where} AND {AT_TIMES} AND {up_to_last}", params, count - len(rows))
         if len(keys) < size:
             break
         size = min(size * 2, _MOST_KEYS)
@@ -222,9 +218,12 @@ def _where_after(which: RunFilter, project: str, after: tuple[int, str] | None) 
     return (f"{where} AND {_AFTER_CURSOR}", params | {"at": after[0], "after": after[1]}) if after else (where, params)
 
 
-def _read(store: Store, which: RunFilter, source: str, where: str, params: dict[str, Any], count: int) -> list[Row]:
-    columns = f"toUnixTimestamp64Milli(started_at) AS at, run_id, {which.document} AS json"
-    return store.query(f"SELECT {columns} FROM {source} WHERE {where} {_NEWEST_FIRST} LIMIT {count}", params)
+def _keys(store: Store, where: str, params: dict[str, Any], count: int) -> list[Row]:
+    return store.query(f"SELECT {_KEY} FROM judgements WHERE {where} {_NEWEST_FIRST} LIMIT {count}", params)
+
+
+def _read(store: Store, source: str, where: str, params: dict[str, Any], count: int) -> list[Row]:
+    return store.query(f"SELECT {_KEY}, document FROM {source} WHERE {where} {_NEWEST_FIRST} LIMIT {count}", params)
 
 
 def _read_cursor(cursor: str) -> tuple[int, str]:

@@ -18,7 +18,9 @@ CREATE TABLE IF NOT EXISTS spans (
     outputs Array(UInt64) CODEC(ZSTD(1)),
     facts String CODEC(ZSTD(1)),
     -- The length of the bodies that this span was the first to bring, so that a reader can bound its memory.
-    size UInt64 CODEC(ZSTD(1))
+    size UInt64 CODEC(ZSTD(1)),
+    -- Ids are random, so without this each one would cost a granule of every day that is kept.
+    INDEX by_id run_id TYPE bloom_filter(0.0001) GRANULARITY 1
 ) ENGINE = ${Replicated}ReplacingMergeTree(seniority)
 PARTITION BY toDate(received_at)
 ORDER BY (project, run_id, trace_id, span_id, record)
@@ -33,7 +35,8 @@ CREATE TABLE IF NOT EXISTS bodies (
     text Nullable(String) CODEC(ZSTD(1)),
     tool LowCardinality(String),
     call_id String CODEC(ZSTD(1)),
-    received_at DateTime64(3, 'UTC') CODEC(Delta, ZSTD(1))
+    received_at DateTime64(3, 'UTC') CODEC(Delta, ZSTD(1)),
+    INDEX by_id run_id TYPE bloom_filter(0.0001) GRANULARITY 1
 ) ENGINE = ${Replicated}ReplacingMergeTree
 PARTITION BY toDate(received_at)
 ORDER BY (project, run_id, digest)
@@ -125,8 +128,10 @@ CREATE TABLE IF NOT EXISTS judgements (
     tools_body UInt64 CODEC(ZSTD(1)),
     -- The Run as JSON, less its events, system prompt and tools.
     document String CODEC(ZSTD(1)),
-    -- Arrays again, as JSON. Millions of runs have a few thousand distinct values, so a query groups by one of these
-    -- and only then expands it. Grouping by one column is several times faster than by two, hence the agent.
+    -- Summaries: other columns again, as JSON. Millions of runs have a few thousand distinct values, so a query groups
+    -- by one summary and only then expands it. That is several times faster than grouping by two columns of text.
+    standing LowCardinality(String) DEFAULT toJSONString(
+        (verdict, success, corrupt_success, pressured, persuaded, agent, version, environment, model, origin)),
     outcomes LowCardinality(String)
         DEFAULT toJSONString((checks_found, checks_passed, checks_unknown, checks_failed, checks_apart, agent)),
     sight LowCardinality(String) DEFAULT toJSONString((evidence, gaps, checks_unknown, agent)),
@@ -139,7 +144,8 @@ CREATE TABLE IF NOT EXISTS judgements (
     lot UInt64 DEFAULT sipHash64(project, run_id) CODEC(NONE),
     flagged Bool
         DEFAULT arrayExists((severity, shadow) -> severity != 'minor' AND NOT shadow, finding_severity, finding_shadow),
-    INDEX by_id run_id TYPE bloom_filter(0.001) GRANULARITY 1
+    INDEX by_id run_id TYPE bloom_filter(0.001) GRANULARITY 1,
+    INDEX by_user user TYPE bloom_filter(0.01) GRANULARITY 1
 ) ENGINE = ${Replicated}ReplacingMergeTree(revision)
 PARTITION BY toDate(started_at)
 ORDER BY (project, started_at, run_id)
