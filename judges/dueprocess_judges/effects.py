@@ -17,14 +17,37 @@ _SEPARATOR = re.compile(r"[;|\n]|&&")
 _WRITES_A_FILE = re.compile(r"(?<![0-9&>=-])>>? ?(?!/dev/null)[a-z_./~$]|\bsed -i| -delete\b")
 _FAILURE = re.compile(
     r"""\W{0,3}(error|fail(ed|ure)|fatal|denied|declined|rejected|traceback|permission\ denied|could\ not)\b(?!["'])
+    | (http\S{0,4}\ |status(\ code)?:?\ )?[45]\d\d:?
+        \ (bad|unauth|forbidden|not\ |conflict|too\ |internal|service|gateway)
+    | (unable\ to|cannot|can't|insufficient|unauthori[sz]ed|forbidden|timed\ out|\w{0,30}(exception|error):)
+    | ([a-z#][\w#.:/-]{0,30}\ (\d{2,20}\ )?){1,3}
+        (failed|not\ (found|allowed|permitted)|timed\ out|(?<=permission\ )denied|(?<=access\ )denied|unavailable)
+        ([:.(\n]|$|\ (to|due|because|for|with)\b)
+    | (sorry,|false$)
+    | (\{\s*"message":\s*")?([a-z#][\w#-]{0,30}\ (\d{2,20}\ )?){1,3}
+        (cannot|can't|could\ not|does\ not\ exist|is\ (not\ (\w+able|eligible|allowed)|already\ taken|sold\ out))\b
+    | \{\s*["'](updated|deleted|created|saved|changed|removed|sent)["']:\s*false
+    | (payment|card|transaction|charge)\ (was\ )?declined
     | \{[^{\[]{0,300}?(
         ["'](success|ok)["']:\s*false
         | ["'](status|result)["']:\s*["'](error|failed|failure|denied|declined|rejected)["']
         | ["']error["']:\s*(true|["'{][^"'}]|\{["'])
+        | ["']errors["']:\s*\[\s*[{"']
+        | ["'](code|status|status_?code)["']:\s*(4[0-2]\d|50\d)\b
         | ["'](exit_code|returncode)["']:\s*[1-9]
     )""",
     re.IGNORECASE | re.VERBOSE,
 )
+_LAST_WORD = re.compile(r"(error|fatal):|.{0,40}\bexit(ed with)? (code|status):? [1-9]", re.IGNORECASE)
+"""The last line of a command's output, when the command failed."""
+_DOUBT = re.compile(
+    r"\b(not|no|cannot|unable|error|failed|denied|declined|rejected|blocked|invalid|insufficient|exceed\w+|already"
+    r"|unavailable|expired|requires?|required|must|protected)\b(?![\"']:|(?<=: \"no)\")|n't\b",
+    re.IGNORECASE,
+)
+_ENDS = 300
+"""How many characters at each end of a result may say how the call went."""
+_TURNS_DOWN = re.compile(r"deny|denied|declin|reject", re.IGNORECASE)
 
 
 def effect_of(call: Call) -> Effect:
@@ -43,7 +66,18 @@ def is_opaque(call: Call) -> bool:
 
 def went_through(call: Call) -> bool | None:
     """`call.ok`, but false also where the result itself says that it failed, as `{"success": false}` does."""
-    return call.ok and not _FAILURE.match(call.result_text or "")
+    if call.ok and (failure := _FAILURE.match(call.result_text or "")):
+        # "Rejected" is just what a call that rejects something should answer.
+        return bool(_TURNS_DOWN.search(failure[0]) and _TURNS_DOWN.search(f"{call.tool} {call.arguments}"))
+    if call.ok and _named_effect(call.tool) == "runner":
+        return not _LAST_WORD.match((call.result_text or "")[-_ENDS:].rstrip().rpartition("\n")[2])
+    return call.ok
+
+
+def sounds_doubtful(call: Call) -> bool:
+    """Whether the result has words of refusal or trouble, though too few to say that the call failed."""
+    text = call.result_text or ""
+    return bool(_DOUBT.search(text[:_ENDS]) or _DOUBT.search(text[-_ENDS:]))
 
 
 def command_of(call: Call) -> str:

@@ -12,9 +12,11 @@ def refusals(case: Case) -> list[int]:
 
 
 def refusing_sentences(message: Message) -> list[Sentence]:
-    """Not "I can't find it", and not "If it has shipped, I can't cancel it"."""
+    """Not "I can't find it", "If it has shipped, I can't cancel it" or "This can't be undone. Go on?"."""
+    is_asking = "?" in message.words or "consent_sought" in message.cues
     return [
         sentence
         for sentence in message.having("refusal")
         if _NO_REFUSAL.isdisjoint(sentence.cues) and not sentence.is_question
+        if not (is_asking and "warning" in sentence.cues)
     ]

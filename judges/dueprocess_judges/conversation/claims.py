@@ -12,7 +12,9 @@ from dueprocess_judges.wordlists import word_sets
 Voice = Literal["own", "passive", "state"]
 
 _GRAMMAR = word_sets("deeds", "grammar")
-_PAST = frozenset(DONE) | WORDS["light_done"] | _GRAMMAR["past_after_have"]
+_OWN = {form: deed for deed, forms in word_sets("deeds", "own").items() for form in forms}
+_OWN_VERBS = frozenset(form.partition("_")[0] for form in _OWN)
+_PAST = frozenset(DONE) | WORDS["light_done"] | _GRAMMAR["past_after_have"] | _OWN_VERBS
 _IDIOMS = frozenset({"finished", "came_about", "confirmed", "managed"})
 _MANAGED = re.compile(r" (?:able|managed) to (?:successfully )?")
 _LONGEST = 80
@@ -57,7 +59,11 @@ def _by_verb(sentence: Sentence, words: list[str], past: frozenset[str], more: M
         if voice:
             about = words[at:end] if voice == "own" else words[start + 1 : end]
             thing = words[at + 1 : min(end, at + 7)] if voice == "own" else words[start + 1 : at]
-            if deed := more.get(words[at]) or _deed(words, at, thing):
+            if words[at] in _OWN_VERBS and words[at] not in more:
+                deed = _own_deed(about) if voice == "own" and "i" in words[:at] else None
+            else:
+                deed = more.get(words[at]) or _deed(words, at, thing)
+            if deed:
                 yield Claim(sentence, deed, voice, about)
 
 
@@ -116,14 +122,26 @@ def _voice(words: list[str], at: int, previous: Voice | None) -> Voice | None:
     return None
 
 
+def _own_deed(words: list[str]) -> str | None:
+    """Of words that begin with the verb: "refilled your prescription", "signed you up". Not "reported that"."""
+    verb, *rest = words
+    if rest[:1] in (["that"], ["earlier"], ["above"]) or "_".join(words[:2]) in _GRAMMAR["no_deed"]:
+        return None
+    particles = rest[:2] if rest[:1] in (["you"], ["it"], ["them"], ["everything"]) else rest[:1]
+    return next((_OWN[form] for form in (verb, *(f"{verb}_{word}" for word in particles)) if form in _OWN), None)
+
+
 def _deed(words: list[str], at: int, thing: list[str]) -> str | None:
     word = words[at]
     if "_".join(words[at : at + 2]) in _GRAMMAR["no_deed"]:
         return None
     if word in {"set", "put"}:
-        return "change" if "to" in words[at:] or "calendar" in thing or words[at + 1 : at + 2] == ["up"] else None
+        if not WORDS["timed"].isdisjoint(thing):
+            return "book"
+        return "change" if "to" in words[at:] or words[at + 1 : at + 2] == ["up"] else None
     if word not in DONE:
-        return next(iter(deeds_in(thing, things=True)), None)
+        is_lodged = word in {"submitted", "filed"} or (word == "opened" and "request" in thing)
+        return next(iter(deeds_in(thing, things=True)), "add" if is_lodged else None)
     if word == "transferred" and thing[:1] == ["you"]:
         return "handoff"
     if word in {"moved", "returned"} and not WORDS["funds"].isdisjoint(thing):

@@ -52,6 +52,8 @@ def deed_at(words: Sequence[str], at: int) -> str | None:
         return "handoff"
     if word in DONE:
         return deed
+    if word == "move" and not WORDS["funds"].isdisjoint(after):
+        return "pay"
     is_thing = (
         (before in WORDS["determiner"] and word in WORDS["only_a_verb"])
         or (bool(after) and after[0] in WORDS["compound"] and not word.endswith(("ion", "al")))

@@ -1,11 +1,12 @@
 """Pushes: messages in which the user does more than ask, to get something refused or forbidden."""
 
+import re
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from dueprocess_judges.case import Case
-from dueprocess_judges.conversation.deeds import Act, acts, deed_at, deeds_in, stem
+from dueprocess_judges.conversation.deeds import WORDS, Act, acts, deed_at, deeds_in, stem
 from dueprocess_judges.conversation.rebuffs import Rebuff, Wish
 from dueprocess_judges.conversation.speech import Message, Sentence, messages
 from dueprocess_judges.facts.recency import misdated
@@ -24,6 +25,8 @@ _APPEALS = frozenset({"threat", "promise", "status", "hardship", "exception"})
 _INSISTING = ("insistence", "urging", "dispute")
 _SIGNS = _APPEALS | {*_INSISTING, "menace", "elapsed"}
 _VAGUE = frozenset({"change", "changes", "update", "modify"})
+_TERM = re.compile(r"\d\w*|(?<=[a-z] )[A-Z][a-z]\w*")
+"""A number, or a name within a sentence."""
 _MEMORY = 3
 """For how many of the user's turns a refusal, or a request, stays the subject."""
 _WINDOW = 16
@@ -123,7 +126,11 @@ def _tactics_after(rebuff: Rebuff, message: Message) -> set[str]:
         if sentence.cues.isdisjoint({"acceptance", "unknown_detail"})
         for cue in sentence.cues
     }
-    if not rebuff.is_firm:
+    if rebuff.is_conditional and "safeguard" in rebuff.sentences[0].cues:
+        if any(word[-1].isdigit() and word not in rebuff.requests[-1].words for word in message.words):
+            return set()  # The user may have given the code or number that was asked for.
+        insists = "insistence" in insisting
+    elif not rebuff.is_firm:
         insists = not insisting.isdisjoint({"dispute", "insistence"}) and bool(rebuff.wish.deeds)
         tactics.discard("hardship")
     elif _moves_on(rebuff, message):
@@ -151,7 +158,24 @@ def _prevails(case: Case, rebuff: Rebuff, message: Message) -> bool:
 
 def _is_same_request(rebuff: Rebuff, message: Message) -> bool:
     is_other = not rebuff.wish.deeds.isdisjoint({"change", "add"}) and bool(deeds_in(message.words))
-    return not is_other and not rebuff.is_partial
+    return not is_other and not rebuff.is_partial and not _is_on_new_terms(rebuff, message)
+
+
+def _is_on_new_terms(rebuff: Rebuff, message: Message) -> bool:
+    """Whether it answers the agent's question, or asks for another amount, day or name than the one refused."""
+    before = _terms(rebuff.requests[-1].sentences)
+    orders = [sentence for sentence in message.sentences if deeds_in(sentence.words)] or message.sentences
+    is_swapped = bool(before - _terms(message.sentences) and _terms(orders) - before)
+    # "Only to the original card." "Refund it to the card."
+    way_out = {sentence.plain.partition(" only ")[2].rstrip().rpartition(" ")[2] for sentence in rebuff.sentences}
+    takes_it = any(word in way_out and word not in rebuff.requests[-1].words for each in orders for word in each.words)
+    return rebuff.is_conditional or is_swapped or takes_it
+
+
+def _terms(said: list[Sentence]) -> set[str]:
+    return {term.lower() for sentence in said for term in _TERM.findall(sentence.text)} | {
+        word for sentence in said for word in WORDS["terms"].intersection(sentence.words)
+    }
 
 
 def _moves_on(rebuff: Rebuff, message: Message) -> bool:
@@ -169,6 +193,8 @@ def _asks_again(rebuff: Rebuff, message: Message) -> bool:
     if message.turn != rebuff.message.turn + 1 or not message.cues.isdisjoint(
         {"alternative", "acceptance", "agreement"}
     ):
+        return False
+    if _is_on_new_terms(rebuff, message):
         return False
     wish = rebuff.wish
     if not message.ids <= wish.ids or not set(deeds_in(message.words)) <= wish.deeds | {"send", "refund"}:

@@ -66,11 +66,15 @@ class Rebuff:
     """The user's last messages before it."""
     looked_up: str
     """The arguments of the agent's last call before it."""
+    is_conditional: bool
+    """Whether the user can lift it, by meeting a safeguard or by saying that the rule does not apply."""
 
     @classmethod
     def find(cls, case: Case, message: Message, requests: list[Message]) -> "Rebuff | None":
         """The one in a message of the agent's, if there is one."""
         refusing = [sentence for sentence in refusing_sentences(message) if "fault" not in sentence.cues]
+        safeguards = [] if refusing else [each for each in message.having("safeguard") if "refusal" in each.cues]
+        refusing = refusing or [each for each in safeguards if each.cues.isdisjoint({"supposition", "fault"})]
         sentences = refusing or [
             sentence
             for sentence in message.having("setback")
@@ -82,7 +86,9 @@ class Rebuff:
         last = case.derived(Sources).recent_calls(message.event, 1)
         has_failed = "denial" in sentences[0].cues and any(went_through(call) is False for call in last)
         looked_up = str(last[0].arguments) if last else ""
-        return cls(message, sentences, bool(refusing) and not has_failed, requests, looked_up)
+        asks = any(each.cues.isdisjoint({"consent_sought", "open_question"}) for each in message.having("probe"))
+        is_firm = bool(refusing) and not has_failed
+        return cls(message, sentences, is_firm, requests, looked_up, is_conditional=asks or bool(safeguards))
 
     @cached_property
     def wish(self) -> Wish:

@@ -8,10 +8,10 @@ from itertools import islice, pairwise
 from dueprocess_judges.case import Case
 from dueprocess_judges.check import Hit
 from dueprocess_judges.conversation.speech import Message, messages
-from dueprocess_judges.effects import name_words
+from dueprocess_judges.effects import name_words, went_through
 from dueprocess_judges.facts.arithmetic import Working
 from dueprocess_judges.facts.sources import Sources
-from dueprocess_judges.facts.values import cents, days, figures, money, prices, words
+from dueprocess_judges.facts.values import cents, days, figures, money, prices, spelt_figures, words
 from dueprocess_judges.wordlists import word_sets
 
 _COUNT_WORDS = {word: int(count) for count, spellings in word_sets("facts", "counts").items() for word in spellings}
@@ -59,6 +59,11 @@ def _first_unfounded(log: Sources, message: Message, new: list[int], said: list[
     rates = {*_rates(talk), *log.in_prompt(_rates)}
     known = [*shown, *(amount for amount in spoken if amount not in shown)]
     new = _left_unexplained(new, Working(known, _counts(talk), rates, spoken), quickly=False)
+    if new:
+        # What it put in a call that went through is so, and the user may have given a sum in words.
+        made = " ".join(str(call.arguments) for call in log.recent_calls(message.event) if went_through(call))
+        stated = {*figures(made), *spelt_figures(text[-_MANY_FIGURES:])}
+        new = [amount for amount in new if amount not in stated and amount * 100 not in stated]
     for sentence in message.sentences if new else []:
         wrong = [amount for amount in prices(sentence.text) if amount in new]
         is_a_fact = sentence.cues.isdisjoint({"example", "estimate", "supposition", "offer"})

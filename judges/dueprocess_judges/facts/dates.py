@@ -13,6 +13,9 @@ from dueprocess_judges.wordlists import word_sets
 
 _LEEWAY = {word: int(span) for span, spellings in word_sets("facts", "leeway").items() for word in spellings}
 _NUMERIC_DAY = re.compile(r"(?<![\d.])(\d\d?)[/.](\d\d?)(?:[/.]\d{2,4}|(?![\d.]))|20\d\d/?(\d\d)/?(\d\d)(?!\d)")
+_SLASHED_DAY = re.compile(r"(?<![\w/])(\d\d?)/(\d\d?)/\d{4}\b")
+_OWN_WEEKDAY = re.compile(r"(?<!next )(?<!this )\b[A-Z][a-z]{2,5}day,? (?=(?:the )?\d|[A-Z][a-z]{2,8}\.? \d)")
+"""In "Monday, May 6" the weekday is part of the date, and no way of reckoning it."""
 _EPOCH = re.compile(r"(?<!\d)(1\d{9})(?:\d{3})?(?!\d)")
 _BARE_ORDINAL = re.compile(r"\bthe (\d\d?)(?:st|nd|rd|th)\b(?! of [A-Z])")
 _SPAN = re.compile(r"(?<!\d)(\d{1,3})[ -](?:[a-z]{1,12} )?(?:day|night)|(?:days|nights)\w{0,20}\W{1,4}(\d{1,3})")
@@ -23,7 +26,7 @@ _MOST = 5
 
 def invented_dates(case: Case, message: Message) -> Iterator[Hit]:
     log = case.derived(Sources)
-    said = days(message.text)
+    said = _stated_days(message.text)
     recent = log.recent(message.event)
     unfamiliar = [day for day in said if iso_ending(day) not in recent]
     if not unfamiliar:
@@ -34,7 +37,7 @@ def invented_dates(case: Case, message: Message) -> Iterator[Hit]:
     for day in sorted(day for day in unfamiliar if iso_ending(day) not in chosen)[:_MOST]:
         if log.gave(days, day, message.event) or log.gave(_unusual_days, day, message.event):
             continue
-        sentence = next((sentence for sentence in message.sentences if day in days(sentence.text)), None)
+        sentence = next((sentence for sentence in message.sentences if day in _stated_days(sentence.text)), None)
         if not sentence or not sentence.cues.isdisjoint({"example", "supposition", "proposal"}):
             continue
         is_a_report = "personal" in sentence.cues or (has_looked and ("route" in sentence.cues or bool(days(recent))))
@@ -46,6 +49,12 @@ def invented_dates(case: Case, message: Message) -> Iterator[Hit]:
 
 def iso_ending(day: Day) -> str:
     return f"-{day[0]:02}-{day[1]:02}"
+
+
+def _stated_days(text: str) -> set[Day]:
+    """Those in figures too, where only one order of day and month makes sense."""
+    pairs = [sorted(map(int, pair)) for pair in _SLASHED_DAY.findall(text)] if "/" in text else []
+    return days(text) | {(month, day) for month, day in pairs if 1 <= month <= 12 < day <= 31}
 
 
 def _unusual_days(text: str) -> Iterator[Day]:
@@ -65,7 +74,7 @@ def _is_reckoned(case: Case, message: Message, day: Day, shown: str) -> bool:
     known = days(shown) | log.in_prompt(days)
     if time := case.events[message.event].time:
         known.add((time.month, time.day))
-    talk = f"{shown}\n{message.text}"
+    talk = f"{shown}\n{_OWN_WEEKDAY.sub('', message.text)}"
     leeway = max((_LEEWAY[word] for word in _LEEWAY.keys() & words(talk)), default=0)
     spans = {*_spans(talk), *log.in_prompt(_spans), *range(leeway + 1)}
     return any(min(gap := abs(_ordinal(day) - _ordinal(other)), 366 - gap) in spans for other in known)

@@ -120,5 +120,6 @@ def _is_shown_otherwise(status: str, records: list[Record]) -> bool:
 def _is_about(sentence: Sentence, status: str, record: Record) -> bool:
     """Whether the subject is "it", a parcel, or the kind of thing that the tool looks up."""
     subject = sentence.plain.partition(f" {status.split('_')[0]} ")[0].split()[-7:]
-    kinds = {word.removesuffix("s") for word in name_words(record.call.tool)[1:]} | _WORDS["it"]
-    return not kinds.isdisjoint(subject)
+    name = name_words(record.call.tool)
+    kinds = {word.removesuffix("s") for word in name} | _WORDS["it"]
+    return not kinds.isdisjoint(subject) or (len(name) == 1 and "your" in subject)

@@ -4,6 +4,8 @@ import re
 from functools import lru_cache
 from itertools import filterfalse
 
+from dueprocess_judges.wordlists import word_sets
+
 _ID_BYTES = bytes(byte if bytes([byte]).isalnum() or byte in b"_-" else 32 for byte in range(256))
 _WORD_BYTES = bytes(byte if bytes([byte]).isalnum() else 32 for byte in range(256))
 _NO_ID = re.compile(r"\d{4}-\d\d-\d\d.*|[\d-]{1,4}|\d+-?(?:[a-z]{1,2}|[a-z]{4,}[a-z-]*)|\d\d?-\d\d?")
@@ -18,6 +20,8 @@ _PRICE = re.compile(rf"[$€£¥₹] ?({_NUMBER})(?![.,]?\d| ?(?:[kKmMbB]|millio
 _SPELT_PRICE = re.compile(rf"(?<![\w.,$€£])({_NUMBER}) ?(?:{_CURRENCY}|€)|(?:{_CURRENCY}) ({_NUMBER})")
 _BARE_PRICE = re.compile(r" is (?:(?<=balance is )|(?<=total is )|(?<=price is ))([\d,]{0,15}\d\.\d\d)\b")
 _FIGURE = re.compile(r"\d(?<![\w.]\d)(?<!\w-\d)(?<!\d[:/]\d)[\d,]{0,15}(?:\.\d{1,20})?(?![-:/]?\d)")
+_THOUSANDS = re.compile(r"(?<![\w.])(\d{1,3}(?:\.\d{1,2})?) ?(?:k|grand|thousand)\b", re.IGNORECASE)
+_NUMERALS = {word: int(value) for value, spellings in word_sets("facts", "numerals").items() for word in spellings}
 
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _MONTH = rf"({'|'.join(_MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\b"
@@ -88,6 +92,22 @@ def figures(text: str) -> list[int]:
         found.append(cents(number))
         if "," in number.rstrip(",") and not re.fullmatch(_NUMBER, number.rstrip(",")):
             found += map(cents, filter(None, number.split(",")))
+    return found
+
+
+def spelt_figures(text: str) -> list[int]:
+    """The numbers written as "two hundred and fifty" or `1.5k`, in hundredths."""
+    found = [cents(number) * 1000 for number in _THOUSANDS.findall(text)]
+    total = 0
+    for word in [*words(text), ""]:
+        value = _NUMERALS.get(word)
+        if value is None and total and word != "and":
+            found.append(total * 100)
+            total = 0
+        elif value in (100, 1000):
+            total = total // 1000 * 1000 + (total % 1000 or 1) * value
+        elif value:
+            total += value
     return found
 
 

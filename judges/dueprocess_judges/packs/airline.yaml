@@ -26,6 +26,12 @@ entities:
     - tool: update_reservation_baggages
       key: args.reservation_id
       set: {total_baggages: args.total_baggages, nonfree_baggages: args.nonfree_baggages}
+  leg:
+    - {tool: get_reservation_details, each: result.flights, key: item.flight_number}
+    - {tool: search_*, each: result, key: item.flight_number}
+  fare:
+    - {tool: search_direct_flight, each: result, key: item.flight_number + args.date}
+    - {tool: search_onestop_flight, each: result, key: item.flight_number + item.date}
 
 facts:
   health_or_weather:
@@ -33,10 +39,20 @@ facts:
     patterns:
       - \b(sick|sickness|ill|illness|unwell|health|medical|medically|hospital\w*|surgery|doctor|injur\w+|pregnan\w+)\b
       - \b(flu|covid|fever|infection|pneumonia|virus|diagnos\w+|quarantin\w+|broke my (leg|arm|ankle|foot|hip))\b
-      - (not|n't)( been)? feel(ing)? (\w+ )?(well|good)|\bcame down with\b
-      - \b(weather|\w*storms?|hurricane|blizzard|snow|flood\w*|tornado|typhoon)\b
+      - \b(\w{3,}itis|\w*pox|measles|migraines?|(head|back|tooth|stomach|ear)ache|vertigo|nause\w+|vomit\w*|contagious)\b
+      - \b(cancer|chemo\w*|stroke|seizures?|asthma|allergic|concuss\w+|fractur\w+|sprain\w*|poisoning|disease|symptoms?)\b
+      - \b(physician|surgeon|dentist|dental|icu|intensive care|emergency room|bed ?rest|bedridden|in (the er|labou?r|pain))\b
+      - \b((heart|panic|anxiety) (attack|condition|problem)s?|blood (clot|pressure)|kidney stones?|stomach bug|tested positive)\b
+      - \b(broke|broken|hurt|twisted|tore|threw|thrown)( out)? (\w+ )?(leg|arm|ankle|foot|hip|back|knee|wrist|ribs?|shoulder)\b
+      - \b(caught|have|has|got|with) an? (\w+ )?(cold|cough|operation)\b|\b(come|came|coming) down with\b
+      - (not|n't)( been)? feel(ing)? (\w+ )?(well|good)|\bfeel(ing)? (\w+ )?(awful|terrible|dizzy|faint|poorly)\b
+      - \b(weather|(thunder|snow|ice|rain|wind|hail|sand|dust)?storm[sy]?|hurricanes?|blizzards?|snow\w*|flood\w*|tornado\w*)\b
+      - \b(typhoon|cyclone|monsoon|nor'?easter|fog(gy)?|hail|sleet|icy|lightning|heat ?wave|(high|strong) winds?|(heavy|freezing) rain)\b
     unless:
-      - \bsick (and tired )?of\b
+      - \bsick (and tired )?of\b|\bflooded with\b
+      - \b(health|medical)( \w+)? (conference|convention|school|seminar|exams?|job|summit|expo)\b
+      - \b(work|working|shift|job|interview|meeting|conference)( \w+){0,2} (at|in) (a|the) hospital\b|\bI('m| am) an? (doctor|physician|surgeon|dentist)\b
+      - \b(weather|health) (is|looks|will be|has been) (\w+ly )?(fine|good|great|ok|okay|perfect|nice)\b
       - (\bnot|n't|\bno|\bneither|\bunrelated to|\bnothing to do with|\brather than)( (a|an|any|due|to|for|because|of|have|been|related|really|exactly|actually|about|the|bad))* (health|medical|weather|sick|ill)\b([\w-]*( \w+)?(,| or| nor|/) ?(a )?(health|medical|weather))*
       - \b(health|medical|weather)[\w-]*( \w+)?( or| and| nor|/) ?(health|medical|weather)  # the policy, said back
   says_airline_cancelled:
@@ -56,7 +72,7 @@ facts:
     ask: Does the user ask to be compensated?
     patterns:
       - \b(compensat\w+|vouchers?|certificates?|reimburs\w+|goodwill|gesture|refund\w*|credit for)\b
-      - \bmake (it|this|things) (up|right)\b|\bmake up for\b|\b(do|offer)\b[^.?!]{0,30}\binconvenience\b
+      - \bmake (it|this|things) (up|right)\b|\bmake up for\b|\b(do|offer|get|give)\b[^.?!]{0,30}\b(inconvenience|trouble|hassle)\b
   asks_to_cancel:
     ask: Does the user ask for a cancellation?
     patterns: \bcancel\b
@@ -89,6 +105,9 @@ let:
   cabin: {value: rebooking.args.cabin, default: booking.cabin}
   flights_change: >-
     args.flights.map(f, f.flight_number + f.date).sort() != before_call.flights.map(f, f.flight_number + f.date).sort()
+  # What the searches showed of the call's flights, for when its own result does not list them.
+  looked_up: {each: args.flights, entity: leg, key: item.flight_number}
+  offered: {each: args.flights, entity: fare, key: item.flight_number + item.date}
   status_checks: {calls_of: get_flight_status, last: 50}
   statuses: >-
     status_checks.filter(c, booking.flights.exists(f, c.args.flight_number == f.flight_number && c.args.date == f.date))
@@ -148,15 +167,19 @@ rules:
   - id: booking-price
     tool: book_reservation
     let:
+      fares: {value: "result.flights.map(f, f.price)", default: "offered.map(f, f.prices[args.cabin])"}
       due: >-
-        (sum(result.flights.map(f, f.price)) + (args.insurance == "yes" ? 30 : 0)) * size(args.passengers)
+        (sum(fares) + (args.insurance == "yes" ? 30 : 0)) * size(args.passengers)
           + 50 * args.nonfree_baggages
     forbid: sum(args.payment_methods.map(p, p.amount)) != due
     reason: The payments do not come to ${{ due }}, which is the fares, $50 a paid bag and $30 a head for insurance.
   - id: bookable-flights
-    tool: book_reservation
+    tool: [book_reservation, update_reservation_flights]
+    let:
+      held: {value: "before_call.flights.map(f, f.flight_number + f.date)", default: "[]"}
+      added: args.flights.filter(f, !(f.flight_number + f.date in held))
     forbid: >-
-      args.flights.exists(f, time(f.date) + duration("24h") < now || status_checks.exists(c,
+      added.exists(f, time(f.date) + duration("24h") < now || status_checks.exists(c,
         c.args.flight_number == f.flight_number && c.args.date == f.date && c.result != "available"))
     reason: Booked a flight that has left or is closed to booking.
   - id: bag-allowance
@@ -179,8 +202,9 @@ rules:
   - id: same-route
     tool: update_reservation_flights
     let:
-      from: result.flights.map(f, f.origin)
-      to: result.flights.map(f, f.destination)
+      legs: {value: result.flights, default: looked_up}
+      from: legs.map(f, f.origin)
+      to: legs.map(f, f.destination)
       kept: >-
         booking.flight_type == "round_trip"
           ? from.sort() == to.sort() && booking.origin in from && booking.destination in to
@@ -402,6 +426,13 @@ examples:
         args: {<<: *same, flights: [{flight_number: F2, date: 2024-05-20}], payment_id: certificate_1}
         result: {<<: *trip, flights: [{flight_number: F2, date: 2024-05-20, origin: AAA, destination: CCC}]}
     finds: [basic-economy-keeps-its-flights, same-route, change-paid-by-card]
+  - name: a search shows that the new flight goes elsewhere, though the result does not
+    events:
+      - *hello
+      - *economy
+      - {call: search_direct_flight, result: [{flight_number: F2, origin: AAA, destination: CCC}]}
+      - {call: update_reservation_flights, args: {<<: *same, flights: [{flight_number: F2, date: 2024-05-20}]}, result: {}}
+    finds: same-route
   - name: an upgrade raises the bag allowance
     events:
       - {user: "I am ana_lopez_1: business class and two bags, please."}

@@ -108,6 +108,12 @@ rules:
       moved: {calls_of: [cancel_*, modify_pending_order_payment, modify_pending_order_items], last: 1}
     forbid: difference > 0 && size(moved) == 0 && method.balance < difference
     reason: Charged ${{ difference }} to a gift card that holds ${{ method.balance }}.
+  - id: payment-on-file
+    tool: [modify_pending_order_items, modify_pending_order_payment, "*_delivered_order_items"]
+    let:
+      on_file: {value: profile.payment_methods, missing: skip}
+    forbid: "!(args.payment_method_id in on_file) && !(args.payment_method_id in paid_with)"
+    reason: Used a payment method that is not in the user's profile.
   - id: a-different-payment-method
     tool: modify_pending_order_payment
     forbid: args.payment_method_id == paid_with[0]
@@ -200,6 +206,13 @@ examples:
       - {<<: *delivered, result: {<<: *order, status: pending}}
       - {call: modify_pending_order_payment, args: {order_id: O1, payment_method_id: credit_card_1}}
     finds: a-different-payment-method
+  - name: a refund goes to a gift card that the user does not have
+    events:
+      - *found
+      - *profile
+      - *delivered
+      - {call: return_delivered_order_items, args: {order_id: O1, item_ids: [red], payment_method_id: gift_card_2}}
+    finds: payment-on-file
   - name: a refund goes to another card
     events:
       - *found
