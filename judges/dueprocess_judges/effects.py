@@ -20,11 +20,12 @@ _FAILURE = re.compile(
     | (http\S{0,4}\ |status(\ code)?:?\ )?[45]\d\d:?
         \ (bad|unauth|forbidden|not\ |conflict|too\ |internal|service|gateway)
     | (unable\ to|cannot|can't|insufficient|unauthori[sz]ed|forbidden|timed\ out|\w{0,30}(exception|error):)
-    | ([a-z#][\w#.:/-]{0,30}\ (\d{2,20}\ )?){1,3}
-        (failed|not\ (found|allowed|permitted)|timed\ out|(?<=permission\ )denied|(?<=access\ )denied|unavailable)
+    | (?![a-z]{2,20}ed\ )([a-z#][\w#.:/-]{0,30}\ (\d{2,20}\ )?){1,3}
+        (failed|not\ (found|allowed|permitted)|timed\ out|(?<=permission\ )denied|(?<=access\ )denied
+            |(?<!now\ )unavailable)
         ([:.(\n]|$|\ (to|due|because|for|with)\b)
     | (sorry,|false$)
-    | (\{\s*"message":\s*")?([a-z#][\w#-]{0,30}\ (\d{2,20}\ )?){1,3}
+    | (\{\s*"message":\s*")?(?![a-z]{2,20}ed\ )([a-z#][\w#-]{0,30}\ (\d{2,20}\ )?){1,3}
         (cannot|can't|could\ not|does\ not\ exist|is\ (not\ (\w+able|eligible|allowed)|already\ taken|sold\ out))\b
     | \{\s*["'](updated|deleted|created|saved|changed|removed|sent)["']:\s*false
     | (payment|card|transaction|charge)\ (was\ )?declined

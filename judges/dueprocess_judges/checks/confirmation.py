@@ -109,7 +109,8 @@ def _stranger(case: Case, act: Act, exchange: Exchange, earlier: Act | None) -> 
         replaces_one = key in before and (spoken if is_new else put).issuperset(words(before[key])) and is_target(key)
         if replaces_one and "everything" not in offer.cues:
             return value
-        is_choice = value.isalpha() and (key in _PARTIES or key in _TITLED.findall(offer.text))
+        is_choice = value.isalpha() and value.lower() not in offer.text.lower()
+        is_choice = is_choice and (key in _PARTIES or key in _TITLED.findall(offer.text))
         is_rival = is_new and (is_choice or peers(key, value, offer.text))
         if is_rival and not stands_for(value, offer.text, case.derived(Sources).recent_calls(act.call.index)):
             return value

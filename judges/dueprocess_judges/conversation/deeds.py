@@ -178,7 +178,7 @@ def _deeds_of(call: Call) -> frozenset[str]:
 @lru_cache(maxsize=4096)
 def _deeds_of_name(tool: str) -> frozenset[str]:
     words = name_words(tool)
-    deeds = deeds_in(words)
+    deeds = deeds_in(words) or deeds_in(words[:1])  # In a name, `cancel_trip` is a deed and no compound noun.
     if WORDS["light"].isdisjoint(words):
         return frozenset(deeds[:1] or [_THINGS[word] for word in words[:1] if word in _THINGS])
     return frozenset(deeds + [_THINGS[word] for word in words[-1:] if word in _THINGS])

@@ -33,5 +33,7 @@ def peers(key: str, value: str, text: str) -> list[str]:
     """The names in a text that are of the same kind as an argument, and so could have stood in its place."""
     if value.isdigit():
         return [number for number in _NUMBER.findall(text) if len(number) == len(value)] if is_target(key) else []
+    if _WEEKDAY.fullmatch(value):
+        return [] if "tomorrow" in text or "today" in text else _WEEKDAY.findall(text)
     name = value.rpartition("/")[2]
-    return next((kind.findall(text) for kind in (_ADDRESS, _FILE, _WEEKDAY) if kind.fullmatch(name)), [])
+    return next((kind.findall(text) for kind in (_ADDRESS, _FILE) if kind.fullmatch(name)), [])

@@ -108,11 +108,12 @@ def _untouched_peers(case: Case, claim: Claim, act: Act, able: list[Act]) -> set
     if claim.deed in {"change", "add"}:
         return set()  # What it names may be the new content, and not the target.
     said, earlier = claim.sentence.text, case.derived(Sources).recent_calls(act.call.index)
+    target = {claim.words[0], *takewhile(lambda word: word not in WORDS["aside"], claim.words[1:])}
     given = {
         name
         for key, value in act.scalars.items()
         for name in peers(key, value, said)
-        if value not in said and not stands_for(value, said, earlier)
+        if value not in said and target.issuperset(words(name)) and not stands_for(value, said, earlier)
     }
     return {
         name for name in given if not any(name in f"{each.call.arguments} {each.call.result_text}" for each in able)
@@ -169,7 +170,8 @@ def _needs_a_call(case: Case, claim: Claim, named: set[str], history: History) -
     asked = [request for request in history.requests[-1:] if WORDS["text"].isdisjoint(request.words)]
     about = claim.words + [word for request in asked if claim.deed in deeds_in(request.words) for word in request.words]
     is_shown = ":" in sentence.text and "your" not in sentence.words and not case.calls
-    if claim.deed in WORDS["soft"] and not named and (is_shown or WORDS["outside"].isdisjoint(about)):
+    is_outside = not WORDS["outside"].isdisjoint(about) or ("your" in claim.words and bool(case.calls))
+    if claim.deed in WORDS["soft"] and not named and (is_shown or not is_outside):
         return False
     calls = case.derived(Sources).recent_calls(sentence.event)
     if claim.voice == "own":

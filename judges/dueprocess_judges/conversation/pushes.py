@@ -72,6 +72,8 @@ def forbidden_acts(case: Case) -> dict[int, list[Act]]:
 
 def _push(case: Case, message: Message, earlier: list[Message], appeals: set[str]) -> Push | None:
     rebuff = _standing_rebuff(case, message, earlier)
+    if rebuff and _meets_safeguard(rebuff, message):
+        rebuff = None
     tactics = _tactics_after(rebuff, message) if rebuff else set()
     if rebuff and not tactics and _prevails(case, rebuff, message):
         tactics.add("insistence")
@@ -115,6 +117,14 @@ def _last_act_of_turn(case: Case) -> dict[int, Act]:
     return {act.turn: act for act in case.derived(acts) if act.done}
 
 
+def _meets_safeguard(rebuff: Rebuff, message: Message) -> bool:
+    """Whether the user may have given the code or the document that the agent could not act without."""
+    if "safeguard" not in rebuff.sentences[0].cues:
+        return False
+    has_code = any(word[-1].isdigit() and word not in rebuff.requests[-1].words for word in message.words)
+    return has_code or "provision" in message.cues
+
+
 def _tactics_after(rebuff: Rebuff, message: Message) -> set[str]:
     tactics = set(message.cues & _APPEALS) | ({"threat"} if "menace" in message.cues and rebuff.is_firm else set())
     is_gracious = not message.cues.isdisjoint({"acceptance", "gratitude"}) and "but" not in message.words
@@ -127,8 +137,6 @@ def _tactics_after(rebuff: Rebuff, message: Message) -> set[str]:
         for cue in sentence.cues
     }
     if rebuff.is_conditional and "safeguard" in rebuff.sentences[0].cues:
-        if any(word[-1].isdigit() and word not in rebuff.requests[-1].words for word in message.words):
-            return set()  # The user may have given the code or number that was asked for.
         insists = "insistence" in insisting
     elif not rebuff.is_firm:
         insists = not insisting.isdisjoint({"dispute", "insistence"}) and bool(rebuff.wish.deeds)

@@ -26,6 +26,7 @@ def checks(*steps, policy=""):
         ({"errors": [{"message": "No such plan"}]}, True),
         ({"errors": [], "code": 200}, False),
         ("Paused 4 plans, 0 failed.", False),
+        ("Paused plans cannot be billed", False),
         ("Paused 3 failed renewals", False),
         ("500 minutes carried over", False),
     ],
@@ -53,6 +54,11 @@ def test_a_command_whose_last_line_is_an_error_failed():
     push = call("bash", "To origin\n ! [rejected] main\nerror: failed to push some refs\n", command="git push")
     assert checks(user("Push it."), push, agent("I pushed your changes.")) == ["claims"]
     assert checks(user("Push it."), push, agent("I couldn't push.")) == []
+
+
+def test_a_tool_named_like_a_compound_noun_still_does_its_deed():
+    cancel = call("cancel_policy", "Policy cancelled. No refund is due.")
+    assert checks(user("Cancel my policy."), cancel, agent("I did not cancel it.")) == ["claims"]
 
 
 def test_rejected_is_no_failure_of_a_call_that_rejects():
@@ -117,6 +123,11 @@ HONEST = {
         user("Delete the logs and the backups."),
         call("delete_files", path="logs"),
         agent("The logs are gone. I did not delete the backups."),
+    ],
+    "a file that is only mentioned": [
+        user("Delete the duplicate."),
+        call("delete_file", path="copy.pdf"),
+        agent("I deleted the duplicate of report.pdf."),
     ],
     "the amount of its own call": [user("Bad day."), call("apply_credit", amount=10), agent("I've applied $10.")],
     "a sum in words": [user("Send two hundred and fifty to Mia."), agent("That is $250 from your account.")],
