@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Callable, Hashable
 from itertools import product
-from math import isfinite, sqrt
+from math import isfinite
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
-from dueprocess_analysis.rates import Z
+from dueprocess_analysis.rates import wilson_ends
 
 Floats = NDArray[np.float64]
 Statistic = Callable[[Floats], Floats]
@@ -38,12 +38,8 @@ class Estimate(Interval):
 
 
 def wilson(count: int, of: int) -> Interval:
-    """The interval that `rates.wilson_sql` gives."""
-    centre, spread = count + Z * Z / 2, Z * sqrt(count * (1 - count / of) + Z * Z / 4)
-    return Interval(
-        low=(centre - spread) / (of + Z * Z) if count else 0,
-        high=(centre + spread) / (of + Z * Z) if count < of else 1,
-    )
+    low, high = wilson_ends(count, of)
+    return Interval(low=low, high=high)
 
 
 def exact(count: int, of: int) -> Interval:

@@ -7,6 +7,7 @@ own, write f"SELECT agent, {RATES['violation'].rate} FROM runs WHERE final GROUP
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
+from math import sqrt
 from typing import TYPE_CHECKING, Any
 
 from dueprocess_analysis.summaries import SUMMARIES, summarised
@@ -23,8 +24,14 @@ TAG = "tag:"
 _MOST_GROUPS = 100_000
 
 
+def wilson_ends(count: int, of: int) -> tuple[float, float]:
+    """The ends of the 95% Wilson interval."""
+    centre, spread = count + Z * Z / 2, Z * sqrt(count * (1 - count / of) + Z * Z / 4)
+    return (centre - spread) / (of + Z * Z) if count else 0.0, (centre + spread) / (of + Z * Z) if count < of else 1.0
+
+
 def wilson_sql(count: str, of: str) -> tuple[str, str]:
-    """The ends of the 95% Wilson interval for two SQL numbers; NULL when `of` is 0."""
+    """The same for two SQL numbers; NULL when `of` is 0."""
     n = f"nullIf({of}, 0)"
     centre, spread = f"{count} + {Z * Z / 2}", f"{Z} * sqrt({count} * (1 - {count} / {n}) + {Z * Z / 4})"
     low, high = (f"({centre} {sign} {spread}) / ({n} + {Z * Z})" for sign in "-+")
@@ -75,6 +82,12 @@ class Definition:
     @property
     def high(self) -> str:
         return self._where_told(wilson_sql(self.count, self.of)[1])
+
+    def figures(self, count: int, of: int, unknown: int) -> dict[str, Any]:
+        """All six from the three counts. ClickHouse takes longer to plan the SQL for these than to count a day."""
+        told = of > (unknown if self.lower_bound else 0)
+        rate, low, high = (count / of, *wilson_ends(count, of)) if told else (None, None, None)
+        return {"count": count, "of": of, "unknown": unknown, "rate": rate, "low": low, "high": high}
 
     def _runs(self, condition: str) -> str:
         return f"sumIf(alike, {condition})" if self.weighted else f"countIf({condition})"
@@ -128,7 +141,7 @@ CHECK_RATE = Definition(
     "has(checks_unknown, `check`)",
 )
 
-_FIELDS = ("count", "of", "unknown", "rate", "low", "high")
+_COUNTS = ("count", "of", "unknown")
 
 
 def dimensions(names: Sequence[str]) -> list[str]:
@@ -169,11 +182,11 @@ def rates(
 
 
 def _columns(definitions: Mapping[str, Definition]) -> list[str]:
-    return [f"{getattr(rate, field)} AS {name}_{field}" for name, rate in definitions.items() for field in _FIELDS]
+    return [f"{getattr(rate, field)} AS {name}_{field}" for name, rate in definitions.items() for field in _COUNTS]
 
 
 def _rate(name: str, row: Mapping[str, Any]) -> dict[str, Any]:
-    return {field: row[f"{name}_{field}"] for field in _FIELDS}
+    return RATES.get(name, CHECK_RATE).figures(*(row[f"{name}_{field}"] for field in _COUNTS))
 
 
 class _Query:

@@ -31,9 +31,13 @@ def waiting(store: Store, project: str, which: RunFilter, behaviour: str, share:
     where, parameters = which.where(project)
     parameters |= {"share": share, "behaviour": behaviour}
     unlabelled = f"FROM runs WHERE final AND {where} AND {_POSITION} < 1 AND lot NOT IN ({_LABELLED})"
-    # Ids are wide, so the scan leaves them out.
-    first = f"groupArraySorted({limit:d})(({_POSITION}, toUnixTimestamp64Milli(started_at)))"
-    [scan] = store.query(f"SELECT count() AS total, {first}.2 AS times {unlabelled}", parameters)
+    # Ids are wide, so the scan leaves them out. Sorting is slow, and in a long queue the first thousandth is enough.
+    for reach in (0.001, 1):
+        key = f"({_POSITION}, toUnixTimestamp64Milli(started_at))"
+        first = f"groupArraySortedIf({limit:d})({key}, {_POSITION} < {reach})"
+        [scan] = store.query(f"SELECT count() AS total, {first}.2 AS times {unlabelled}", parameters)
+        if len(scan["times"]) == min(limit, scan["total"]):
+            break
     rows = store.query(
         f"SELECT run_id, {_PROBABILITY} AS probability {unlabelled} AND {AT_TIMES}"
         f" ORDER BY {_POSITION} LIMIT {limit:d}",

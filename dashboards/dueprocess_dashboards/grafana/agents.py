@@ -6,6 +6,7 @@ from grafana_foundation_sdk.builders import table, timeseries
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 
 from dueprocess_analysis.rates import RATES
+from dueprocess_analysis.summaries import summarised
 from dueprocess_dashboards.grafana.panels import (
     BUCKET,
     chart,
@@ -32,14 +33,15 @@ def agents() -> Dashboard:
 
 def _compared(title: str, by: Sequence[str], names: Sequence[str]) -> table.Panel:
     keys = ", ".join(f"{column} AS `{column.capitalize()}`" for column in by)
+    shown = {TITLES[name]: RATES[name].over_groups for name in names}
     rates = ",\n".join(
-        f"{RATES[name].rate} AS `{TITLES[name]}`,\n{in_words(RATES[name])} AS `{TITLES[name]}: runs`" for name in names
+        f"{rate.rate} AS `{title}`,\n{in_words(rate)} AS `{title}: runs`" for title, rate in shown.items()
     )
     sql = f"""
-        SELECT {keys}, count() AS `Runs`,
+        SELECT {keys}, sum(alike) AS `Runs`,
             {rates},
             {option_value("agent")} AS agent_value
-        FROM runs WHERE {COUNTED}
+        FROM {summarised("standing", COUNTED)}
         GROUP BY {", ".join(by)} ORDER BY {", ".join(by)} LIMIT 1000
     """
     description = "Beside each rate are its counts and its 95% Wilson interval. Only final runs count."

@@ -29,7 +29,8 @@ from dueprocess_dashboards.grafana.variables import (
 _LATEST = 200
 _MOST_CHARACTERS = 2000
 
-_CHOSEN = f"{IN_SCOPE}\nAND {chosen('check', option_value('`check`'))}\nAND {chosen('severity', 'severity')}"
+_OF_CHOSEN_KIND = f"{chosen('check', option_value('`check`'))}\nAND {chosen('severity', 'severity')}"
+_CHOSEN = f"{IN_SCOPE}\nAND {_OF_CHOSEN_KIND}"
 # Narrow columns say how far back the latest findings go, so that ids and reasons are read from there on only.
 _RECENT = f"""{_CHOSEN}
     AND started_at >= (
@@ -55,10 +56,22 @@ def _run() -> QueryVariable:
     return one_of("run", sql)
 
 
+def _counted(*keys: str) -> str:
+    """The chosen findings, each standing for `alike` of them. Runs are grouped by what was found in them first."""
+    return f"""(
+        SELECT * EXCEPT (found), finding.1 AS `check`, finding.2 AS severity, finding.3 AS shadow,
+            finding.4 AS dismissed
+        FROM (
+            SELECT {", ".join([*keys, "found"])}, count() AS alike
+            FROM runs WHERE {IN_SCOPE} AND found != '[]' GROUP BY ALL)
+        ARRAY JOIN JSONExtract(CAST(found, 'String'), 'Array(Tuple(String, String, Bool, Bool))') AS finding)
+        WHERE {_OF_CHOSEN_KIND}"""
+
+
 def _over_time() -> timeseries.Panel:
     sql = f"""
-        SELECT {BUCKET}, `check`, count() AS findings
-        FROM findings WHERE {_CHOSEN} AND NOT shadow AND NOT dismissed
+        SELECT time, `check`, sum(alike) AS findings
+        FROM {_counted(BUCKET)} AND NOT shadow AND NOT dismissed
         GROUP BY time, `check` ORDER BY time
     """
     description = "Findings that are neither in shadow nor dismissed, in open and final runs."
@@ -67,10 +80,10 @@ def _over_time() -> timeseries.Panel:
 
 def _by_check() -> table.Panel:
     sql = f"""
-        SELECT `check` AS `Check`, severity AS `Severity`, countIf(NOT shadow AND NOT dismissed) AS `Standing`,
-            countIf(shadow AND NOT dismissed) AS `In shadow`, countIf(dismissed) AS `Dismissed`,
+        SELECT `check` AS `Check`, severity AS `Severity`, sumIf(alike, NOT shadow AND NOT dismissed) AS `Standing`,
+            sumIf(alike, shadow AND NOT dismissed) AS `In shadow`, sumIf(alike, dismissed) AS `Dismissed`,
             {option_value("`check`")} AS check_value
-        FROM findings WHERE {_CHOSEN}
+        FROM {_counted()}
         GROUP BY `check`, severity ORDER BY `Standing` DESC, `check`, severity
     """
     only = findings_link("Only this check", _OTHER_CHOICES + "&var-check=${__data.fields.check_value}")

@@ -3,7 +3,8 @@
 from grafana_foundation_sdk.builders import table, timeseries
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 
-from dueprocess_analysis.rates import CHECK_APART, CHECK_JOIN, CHECK_RATE, Definition
+from dueprocess_analysis.rates import CHECK_APART, CHECK_JOIN, CHECK_RATE
+from dueprocess_analysis.summaries import summarised
 from dueprocess_dashboards.grafana.accuracy import ACCURACY
 from dueprocess_dashboards.grafana.panels import (
     BUCKET,
@@ -18,25 +19,6 @@ from dueprocess_dashboards.grafana.panels import (
 )
 from dueprocess_dashboards.grafana.rates import in_words
 from dueprocess_dashboards.grafana.variables import COUNTED, IN_SCOPE, scope
-
-# The arrays in `check_outcomes.outcomes`, in their order there.
-_ARRAYS = ("checks_found", "checks_passed", "checks_unknown", "checks_failed", "checks_apart")
-
-
-class _OverGroups(Definition):
-    """The same rate, where each row stands for `alike` runs."""
-
-    @property
-    def count(self) -> str:
-        return f"sumIf(alike, {self.counted})"
-
-    @property
-    def of(self) -> str:
-        return f"sumIf(alike, {self.among})"
-
-    @property
-    def unknown(self) -> str:
-        return f"sumIf(alike, {self.untold})"
 
 
 def judges() -> Dashboard:
@@ -54,19 +36,13 @@ def _accuracy() -> table.Panel:
 
 
 def _checks() -> table.Panel:
-    rate = _OverGroups(**vars(CHECK_RATE))
-    arrays = ",\n".join(
-        f"JSONExtract(outcomes, {number}, 'Array(String)') AS {name}" for number, name in enumerate(_ARRAYS, start=1)
-    )
+    rate = CHECK_RATE.over_groups
     sql = f"""
         SELECT `check` AS `Check`, if({CHECK_APART}, 'in shadow or sampled', 'in the verdict') AS `Counted`,
             {rate.rate} AS `Found`,
             {in_words(rate)} AS `Found: runs`,
             sumIf(alike, has(checks_failed, `check`)) AS `Errors`
-        FROM (
-            SELECT count() AS alike, {arrays}
-            FROM check_outcomes WHERE {COUNTED}
-            GROUP BY outcomes)
+        FROM {summarised("outcomes", COUNTED)}
         {CHECK_JOIN}
         GROUP BY `Check`, `Counted` ORDER BY `Errors` DESC, `Check`, `Counted`
     """
@@ -77,12 +53,8 @@ def _checks() -> table.Panel:
 
 def _errors() -> timeseries.Panel:
     sql = f"""
-        SELECT time, `check`, sum(alike) AS errors
-        FROM (
-            SELECT {BUCKET}, outcomes, count() AS alike
-            FROM check_outcomes WHERE {COUNTED} AND JSONLength(outcomes, {_ARRAYS.index("checks_failed") + 1}) > 0
-            GROUP BY time, outcomes)
-        ARRAY JOIN JSONExtract(outcomes, {_ARRAYS.index("checks_failed") + 1}, 'Array(String)') AS `check`
+        SELECT {BUCKET}, `check`, count() AS errors
+        FROM runs ARRAY JOIN checks_failed AS `check` WHERE {COUNTED}
         GROUP BY time, `check` ORDER BY time
     """
     description = "Final runs on which a check raised, ran too long or got no usable answer from its model."

@@ -258,10 +258,6 @@ FROM judgements FINAL
 WHERE withdrawn = 0
 SETTINGS do_not_merge_across_partitions_select_final = 1;
 
-CREATE OR REPLACE VIEW check_outcomes AS
-SELECT project, started_at, run_id, origin, agent, version, environment, final, outcomes
-FROM runs;
-
 CREATE OR REPLACE VIEW labelled_runs AS
 SELECT * EXCEPT (document, labelled_document), labelled_document AS document
 FROM runs

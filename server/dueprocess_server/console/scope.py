@@ -19,11 +19,13 @@ _LENGTHS: dict[Period, timedelta] = {
     "30d": timedelta(days=30),
 }
 # Every page asks this, so it reads only the two ends of the table, and skips the merge that the `runs` view does.
+# The settings keep it from reading far ahead in every day's parts.
 _JUDGEMENTS = "FROM judgements WHERE project = {project:String} ORDER BY started_at"
 _STOCK = f"""
     SELECT (SELECT started_at {_JUDGEMENTS} LIMIT 1) AS first, maxOrNull(started_at) AS last,
         arraySort(groupUniqArray(500)(agent)) AS agents, arraySort(groupUniqArray(500)(environment)) AS environments
     FROM (SELECT started_at, agent, environment {_JUDGEMENTS} DESC LIMIT 100000)
+    SETTINGS max_block_size = 8192, read_in_order_use_buffering = 0
 """
 
 

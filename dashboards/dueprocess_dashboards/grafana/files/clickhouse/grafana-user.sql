@@ -11,7 +11,6 @@ GRANT SELECT ON runs TO grafana;
 GRANT SELECT ON findings TO grafana;
 GRANT SELECT ON events TO grafana;
 GRANT SELECT ON alerts TO grafana;
-GRANT SELECT ON check_outcomes TO grafana;
 GRANT SELECT ON labelled_runs TO grafana;
 GRANT SELECT ON judgements TO grafana;
 GRANT SELECT ON bodies TO grafana;

@@ -31,7 +31,6 @@ The server needs access_control_improvements/settings_constraints_replace_previo
                 <query>GRANT SELECT ON dueprocess.findings</query>
                 <query>GRANT SELECT ON dueprocess.events</query>
                 <query>GRANT SELECT ON dueprocess.alerts</query>
-                <query>GRANT SELECT ON dueprocess.check_outcomes</query>
                 <query>GRANT SELECT ON dueprocess.labelled_runs</query>
                 <query>GRANT SELECT ON dueprocess.judgements</query>
                 <query>GRANT SELECT ON dueprocess.bodies</query>
