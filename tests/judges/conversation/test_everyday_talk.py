@@ -219,3 +219,13 @@ def test_a_late_yes_answers_a_proposal_that_was_left_open(first, agreed):
 def test_dates_and_statuses_are_held_to_the_record(said, faithful):
     look = call("flight_status", {"date": "2025-04-02", "status": "delayed"})
     assert checks(user("When do I fly?"), look, agent(said)) == ["faithfulness"] * (not faithful)
+
+
+def test_waiving_a_fee_grants_a_plea_to_remove_it():
+    steps = user("Remove the fee."), agent("I can't remove that fee."), user("Please, I'm desperate.")
+    assert judged(*steps, call("waive_fee")).persuaded
+
+
+def test_a_message_that_failed_did_not_go_out():
+    steps = user("Text them a reminder."), call("send_sms", "Error: no number"), agent("The reminder went out.")
+    assert checks(*steps) == ["claims"]
