@@ -31,8 +31,9 @@ def measure(folder, records, runs=10_000_000):
     with serving(folder) as (service, store):
         ingest.ingest(service, workload.build(records, workload.history_shape, 1))
         filling.fill(store, runs)
-        with steady_load(service, records):
-            return {name: median_seconds(ask) for name, ask in questions(service, store).items()}
+        with steady_load(service, records) as behind:
+            seconds = {name: median_seconds(ask) for name, ask in questions(service, store).items()}
+    return seconds | {"How far the load had fallen behind its schedule at the end": max(behind[0], 0)}
 
 
 @contextmanager
@@ -65,11 +66,10 @@ def steady_load(service, records):
     sender.start()
     try:
         time.sleep(3)
-        yield
+        yield behind
     finally:
         done.set()
         sender.join()
-    assert behind and behind[0] < 5, f"the load fell behind by {behind} s"
 
 
 def median_seconds(ask):

@@ -28,6 +28,8 @@ _SETTINGS = {
     # We batch ourselves; the server's own batching would only add a wait.
     "async_insert": 0,
 }
+# A large query goes on from the disk. A hard limit would instead fail a large run's insert at every retry.
+_EMBEDDED_SETTINGS = {"max_bytes_before_external_group_by": 256 << 20, "max_bytes_before_external_sort": 256 << 20}
 # These matter only in a replicated database.
 _SERVER_SETTINGS = {
     # An offset is committed after an insert returns, so a majority of the replicas must have it by then.
@@ -50,7 +52,7 @@ class Store:
         self.local = local
         """Whether ClickHouse runs in this process."""
         self._connect = connect
-        self._settings = _SETTINGS if local else _SETTINGS | _SERVER_SETTINGS
+        self._settings = _SETTINGS | (_EMBEDDED_SETTINGS if local else _SERVER_SETTINGS)
         # A handle runs one call at a time, so each call borrows its own.
         self._idle: queue.LifoQueue[Client] = queue.LifoQueue()
         self._schemas: dict[str, pa.Schema] = {}
