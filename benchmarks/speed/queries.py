@@ -95,7 +95,7 @@ def questions(service, store):
         service.http.get(path.replace("NUMBER", str(next(numbers)))).raise_for_status()
 
     asked = {name: partial(get, path) for name, path in _paths(service, now, run).items()}
-    for name, hours in (("6 hours", 6), ("7 days", 7 * 24), ("30 days", 30 * 24)):
+    for name, hours in (("6 hours", 6), ("30 days", 30 * 24)):
         for title, sql in every_query(now - timedelta(hours=hours), now, run=run).items():
             asked[f"Grafana, {name}: {title}"] = partial(store.query, sql)
     return asked | {

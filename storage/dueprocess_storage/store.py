@@ -179,6 +179,11 @@ class Store:
                 self._idle.put(client)
 
 
+def prepare_arrow() -> None:
+    """Arrow imports pandas for its first array. Called at the start, this keeps that wait from the first batch."""
+    pa.array([0])
+
+
 @contextmanager
 def _unavailable_on_failure() -> Iterator[None]:
     # Arrow has checked the data's types by now, so the fault is never a record's, and nothing is dropped for it.

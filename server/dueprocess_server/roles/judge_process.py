@@ -20,7 +20,7 @@ from dueprocess_server.meter import Meter
 from dueprocess_server.process import start_logging, tune_garbage_collection
 from dueprocess_server.roles.judge import JudgeWorker
 from dueprocess_server.service import Service
-from dueprocess_storage.store import Store
+from dueprocess_storage.store import Store, prepare_arrow
 from dueprocess_storage.stream import Stream
 
 
@@ -107,6 +107,7 @@ def serve(descriptor: int) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     start_logging()
+    prepare_arrow()
     pipe: Connection[Any, Any] = Connection(descriptor)
     settings, database, local = pipe.recv()
     pipe.recv()

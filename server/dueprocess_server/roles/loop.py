@@ -6,6 +6,7 @@ from typing import Protocol
 
 from dueprocess_schemas.errors import Unavailable
 from dueprocess_server.service import Service
+from dueprocess_storage.store import prepare_arrow
 
 log = logging.getLogger(__name__)
 
@@ -19,6 +20,7 @@ class Worker(Protocol):
 
 def work(service: Service, name: str, make: Callable[[Service], Worker]) -> None:
     """Run a worker until the service stops."""
+    prepare_arrow()
     worker = None
     pause = 0.0
     while not service.stopping.wait(pause):
