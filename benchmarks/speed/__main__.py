@@ -2,7 +2,7 @@
 
     python -m benchmarks.speed PATH/gpt-4o-airline.json.gz [PART ...]
 
-Nothing else should be running. All the parts together take about a quarter of an hour on two cores.
+Nothing else should be running. All the parts together take about 20 minutes on two cores.
 """
 
 import argparse
