@@ -18,13 +18,13 @@ _Prompt = tuple[str | None, ...]
 
 def asides_of(steps: list[Step]) -> set[Step]:
     """The side calls among a run's steps."""
-    calls = [step for step in steps if step.seen.facts.role == "model" and not (step.within or step.odd)]
-    prompts = [_prompt(call) for call in calls]
+    calls = [step for step in steps if step.role == "model" and not (step.within or step.odd)]
+    prompts = list(map(_prompt, calls))
     if len(set(prompts)) < 2:
         return set()
     turns = [index for index, call in enumerate(calls) if _has_past(call)]
     own = {prompts[index] for index in turns}
-    recorded = {part.text for step in steps if step.seen.facts.role == "message" for part in step.seen.outputs}
+    recorded = {part.text for step in steps if step.role == "message" for part in step.seen.outputs}
     asides: set[Step] = set()
     proven: set[_Prompt] = set()
     for index, (call, prompt) in enumerate(zip(calls, prompts, strict=True)):
@@ -44,7 +44,11 @@ def asides_of(steps: list[Step]) -> set[Step]:
 
 
 def _prompt(call: Step) -> _Prompt:
-    return tuple(part.text for part in call.seen.inputs[:2] if part.kind == "system")
+    prompt: _Prompt = ()
+    for part in call.seen.inputs[:2]:
+        if part.kind == "system":
+            prompt += (part.text,)
+    return prompt
 
 
 def _has_past(call: Step) -> bool:

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from dueprocess_schemas.observation import Observation
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
 _YEAR_2000 = 946_684_800 * 10**9
 _DAY = 86_400 * 10**9
 
@@ -16,4 +17,4 @@ def is_odd(seen: Observation) -> bool:
 
 
 def moment(nanoseconds: int) -> datetime:
-    return _EPOCH + timedelta(0, 0, nanoseconds // 1000)
+    return _EPOCH + _MICROSECOND * (nanoseconds // 1000)

@@ -1,10 +1,9 @@
 """Tool spans, joined to the calls that a model asked for and to the results that it was shown."""
 
-from collections import defaultdict
 from typing import Any
 
 from dueprocess_collector.assembly.steps import Step
-from dueprocess_collector.assembly.timeline import Item, Timeline, arguments_of, keys_of
+from dueprocess_collector.assembly.timeline import Item, Keys, Timeline, arguments_of
 from dueprocess_collector.dialects.values import unquoted
 from dueprocess_schemas.observation import Part
 
@@ -17,22 +16,24 @@ class Executions:
     def __init__(self, timeline: Timeline) -> None:
         self._timeline = timeline
         self._calls: dict[Step, Item] = {}
-        self._recent: defaultdict[str, list[Step]] = defaultdict(list)
-        self._sources: defaultdict[Item, set[str]] = defaultdict(set)
+        self._recent: dict[str, list[Step]] = {}
+        self._sources: set[tuple[Item, str]] = set()
+        """Each call, with each instrumentation that has a span of it."""
 
     def start(self, step: Step) -> None:
         part = step.seen.inputs[0]
-        arguments, keys = arguments_of(part), keys_of(part)
-        call = self._running_twin(step, part, arguments) or self._asked_for(step, part, keys)
+        keys, recent = self._timeline.keys_of(part), self._recent.setdefault(part.tool, [])
+        call = (self._running_twin(step, part, recent) if recent else None) or self._asked_for(step, part, keys)
         if call is None:
             call = self._timeline.register(Item(part, step, step.seen.start, recorded=True), keys)
             self._timeline.items.append(call)
         elif not call.recorded or call.arguments is None:
-            call.arguments = _as_executed(call.arguments, arguments)
+            if part.text != call.part.text:
+                call.arguments = _as_executed(call.arguments, arguments_of(part))
             call.recorded = True
         self._calls[step] = call
-        self._recent[part.tool].append(step)
-        self._sources[call].add(step.seen.facts.source)
+        recent.append(step)
+        self._sources.add((call, step.seen.facts.source))
 
     def end(self, step: Step) -> None:
         call, part = self._calls[step], step.seen.outputs[0]
@@ -45,21 +46,25 @@ class Executions:
         result.recorded = True
         result.failed |= step.seen.facts.failed
 
-    def _running_twin(self, step: Step, part: Part, arguments: Any) -> Item | None:
+    def _running_twin(self, step: Step, part: Part, recent: list[Step]) -> Item | None:
         """The call, if this span is a second account of it: the SDK's decorator inside a framework's own span."""
-        for other in reversed(self._recent[part.tool][-_MAX_CONCURRENT:]):
-            call, outer = self._calls[other], other.seen.inputs[0]
+        arguments = None
+        for other in reversed(recent[-_MAX_CONCURRENT:]):
             nested = step.within is not None and step.within.span_id == other.seen.span_id
-            beside = step.seen.start < other.seen.end and step.seen.facts.source not in self._sources[call]
+            if not nested and step.seen.start >= other.seen.end:
+                continue
+            call, outer = self._calls[other], other.seen.inputs[0]
             other_id = part.call_id and outer.call_id and part.call_id != outer.call_id
-            if (nested or (beside and not other_id)) and not _differences(arguments_of(outer), arguments):
-                return call
+            if nested or not (other_id or (call, step.seen.facts.source) in self._sources):
+                arguments = arguments_of(part) if arguments is None else arguments
+                if not _differences(arguments_of(outer), arguments):
+                    return call
         return None
 
-    def _asked_for(self, step: Step, part: Part, keys: tuple[Any, ...]) -> Item | None:
+    def _asked_for(self, step: Step, part: Part, keys: Keys) -> Item | None:
         waiting = self._timeline.unrecorded
         for key in (*keys, ("tool", part.tool)):
-            call = waiting.find([key])
+            call = waiting.find((key,))
             # A call whose result a model has already seen is over, unless an id or a doubtful clock says otherwise.
             if call and (not call.answered or part.call_id == call.part.call_id != "" or _unsure(step, call)):
                 return call

@@ -83,9 +83,10 @@ TOO_LONG = Gap(
 
 def gaps_of(observations: list[Observation], steps: list[Step], events: list[Event], recovered: set[Step]) -> list[Gap]:
     """`recovered` are the model calls whose output a later history shows."""
-    models = [step for step in steps if step.seen.facts.role == "model"]
-    gaps = _missing_content(steps, events, recovered) + marks_of([step.seen for step in steps] + _losses(observations))
-    orphans = any(event.kind == "tool_result" and event.call is None for event in events)
+    models = [step for step in steps if step.role == "model"]
+    marked = [step.seen for step in steps if step.seen.facts.marks or step.seen.facts.clipped] + _losses(observations)
+    gaps = _missing_content(steps, models, events, recovered) + (marks_of(marked) if marked else [])
+    orphans = [event for event in events if event.kind == "tool_result" and event.call is None]
     if orphans or (models and models[0].seen.facts.continues):
         gaps.append(
             Gap(
@@ -128,29 +129,35 @@ def _losses(observations: list[Observation]) -> list[Observation]:
     return [seen for seen in notes if not seen.record or (seen.trace_id, seen.span_id) not in read]
 
 
-def _missing_content(steps: list[Step], events: list[Event], recovered: set[Step]) -> list[Gap]:
-    messages = [step.seen for step in steps if step.seen.facts.role == "message"]
-    self_recorded = {part.kind for seen in messages for part in seen.inputs + seen.outputs} >= {"user", "assistant"}
-    models = [] if self_recorded else [step for step in steps if step.seen.facts.role == "model"]
+def _missing_content(steps: list[Step], models: list[Step], events: list[Event], recovered: set[Step]) -> list[Gap]:
+    if models and _is_self_recorded(steps):
+        models = []
     unheard = [step for step in steps if "no_input" in step.seen.facts.marks]
     unheard += [step for step in models if not (_has_input(step.seen) or step.seen.facts.failed)]
     unanswered = [step for step in models if "no_output" in step.seen.facts.marks and step not in recovered]
     if unheard:
         return [_no_content("the messages of a model call", _CONVERSATION, _remedy(unheard[0]))]
 
+    textless = [event for event in events if event.text is None]
     lacks: list[Evidence] = []
-    if any(event.kind == "tool_call" and event.arguments is None for event in events):
+    if any(event.kind == "tool_call" and event.arguments is None for event in textless):
         lacks.append("tool_arguments")
-    if any(event.kind == "tool_result" and event.text is None for event in events):
+    if any(event.kind == "tool_result" for event in textless):
         lacks.append("tool_results")
     gaps = []
     if unanswered:
         gaps.append(_no_content("the output of a model call", ["assistant", "tool_arguments"], _remedy(unanswered[0])))
     if lacks:
-        step = next((step for step in steps if step.seen.facts.role == "tool"), steps[0])
+        step = next((step for step in steps if step.role == "tool"), steps[0])
         remedy = f"Record gen_ai.tool.call.arguments and gen_ai.tool.call.result on tool spans. {_remedy(step)}"
         gaps.append(_no_content(" and ".join(lacks).replace("_", " "), lacks, remedy))
     return gaps
+
+
+def _is_self_recorded(steps: list[Step]) -> bool:
+    """Whether both sides of the conversation have spans of their own, so that model calls need no content."""
+    messages = [step.seen for step in steps if step.role == "message"]
+    return {part.kind for seen in messages for part in seen.inputs + seen.outputs} >= {"user", "assistant"}
 
 
 def _no_content(what: str, lacks: list[Evidence], remedy: str) -> Gap:

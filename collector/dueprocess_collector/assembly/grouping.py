@@ -16,14 +16,12 @@ def group(observations: Iterable[Observation]) -> dict[str, list[Observation]]:
     first). A trace that names none is a run by itself. A conversation that is a trace's id is that trace's run.
     """
     unique = distinct(observations)
-    named = [seen for seen in unique if _own(seen)]
-    of_trace = {seen.trace_id: seen.conversation for seen in sorted(named, key=_seniority, reverse=True)}
-    of_trace.pop("", None)
+    of_trace = _first_named(unique)
     inherited = Lineage(unique).nearest(_own)
     run_of: dict[str, str] = {}
     runs = defaultdict(list)
     for seen in unique:
-        name = inherited(seen) or seen.trace_id
+        name = _own(seen) or inherited(seen) or seen.trace_id
         if name not in run_of:
             _follow(name, of_trace, run_of)
         runs[run_of[name]].append(seen)
@@ -49,8 +47,14 @@ def _own(seen: Observation) -> str:
     return "" if seen.conversation == seen.trace_id else seen.conversation
 
 
-def _seniority(seen: Observation) -> tuple[int, str]:
-    return seen.start, seen.conversation
+def _first_named(observations: list[Observation]) -> dict[str, str]:
+    """For each trace that names conversations, the one that it names first."""
+    firsts: dict[str, Observation] = {}
+    for seen in observations:
+        first = firsts.get(seen.trace_id)
+        if (first is None or (seen.start, seen.conversation) < (first.start, first.conversation)) and _own(seen):
+            firsts[seen.trace_id] = seen
+    return {trace_id: seen.conversation for trace_id, seen in firsts.items() if trace_id}
 
 
 def _follow(name: str, of_trace: dict[str, str], run_of: dict[str, str]) -> None:

@@ -6,12 +6,13 @@ history was windowed, summarised or rewritten, and the news begins after the las
 
 import re
 from collections.abc import Hashable
-from dataclasses import dataclass, field
 from itertools import takewhile
+
+import msgspec
 
 from dueprocess_collector.assembly.executions import prefers_history
 from dueprocess_collector.assembly.steps import Step
-from dueprocess_collector.assembly.timeline import Item, Timeline, arguments_of, keys_of
+from dueprocess_collector.assembly.timeline import Item, Keys, Timeline, arguments_of
 from dueprocess_schemas.observation import Part
 from dueprocess_schemas.observation import part as make_part
 
@@ -25,12 +26,11 @@ _SUMMARY = re.compile(
 )
 
 
-@dataclass(slots=True, eq=False)
-class _Call:
+class _Call(msgspec.Struct, eq=False):
     step: Step
     system: list[Part]
     history: list[Part]
-    outputs: list[Item] = field(default_factory=list)
+    outputs: list[Item] = []
     has_past: bool = False
     """Its history holds something that a model said."""
 
@@ -40,22 +40,19 @@ class Histories:
 
     def __init__(self, timeline: Timeline, steps: list[Step]) -> None:
         self._timeline = timeline
-        self._repeats_history = any(
-            part.kind in _SPOKEN
-            for step in reversed(steps)
-            if step.seen.facts.role == "model"
-            for part in step.seen.inputs
-        )
+        self._keys_of = timeline.keys_of
+        self._repeats_history = _repeats_history(steps)
         self._open: list[_Call] = []
         """The calls that no later call has continued, oldest first."""
         self._calls: dict[Step, _Call] = {}
         self._latest: _Call | None = None
-        self._keys: dict[int, tuple[Hashable, ...]] = {}
         self._known: dict[Hashable, Item] = {}
         """Every event so far, by its surest key."""
         self._followers: dict[Item, list[Part]] = {}
         """For something that a model said, what came after it in the latest history."""
         self._prompts: set[str] = set()
+        self._system: list[Part] = []
+        """The last system prompt that a call had."""
         self._question: tuple[Item, _Call] | None = None
         """The user's last message, and the last call that it was news to."""
         self._stateless = False
@@ -65,21 +62,31 @@ class Histories:
     def hear(self, step: Step) -> None:
         """Add what is new in a model call's input."""
         inputs = step.seen.inputs
-        lead = 0
-        while lead < len(inputs) and inputs[lead].kind in ("tools", "system"):
+        system, lead = [], 0
+        for part in inputs:
+            if part.kind == "system":
+                system.append(part)
+            elif part.kind != "tools":
+                break
             lead += 1
-        call = self._calls[step] = _Call(step, [part for part in inputs[:lead] if part.kind == "system"], inputs[lead:])
+        call = self._calls[step] = _Call(step, system, inputs[lead:])
         news: list[Item] = []
-        for part in call.system:
-            self._prompt(part, step, news)
+        if system != self._system:
+            self._system = system
+            for part in system:
+                self._prompt(part, step, news)
         prompts = len(news)
         if call.history:
             self._read(call, self._boundary(call, news), news)
-            self._open = [*self._open[1 - _MAX_OPEN :], call]
+            self._open.append(call)
+            if len(self._open) > _MAX_OPEN:
+                del self._open[0]
             self._latest = call
-        # The results of the last calls came before a new prompt did, as at a hand-off.
-        results = list(takewhile(lambda item: item.partner, news[prompts:]))
-        self._timeline.items += [*results, *news[:prompts], *news[prompts + len(results) :]]
+        if prompts:
+            # The results of the last calls came before a new prompt did, as at a hand-off.
+            results = list(takewhile(lambda item: item.partner, news[prompts:]))
+            news[: prompts + len(results)] = results + news[:prompts]
+        self._timeline.items += news
 
     def answer(self, step: Step) -> None:
         """Add a model call's output."""
@@ -118,12 +125,6 @@ class Histories:
                 item = self._timeline.register(Item(part, step, step.seen.start, recorded=not asks), keys)
                 self._timeline.items.append(item)
                 self._known[keys[0]] = item
-
-    def _keys_of(self, part: Part) -> tuple[Hashable, ...]:
-        keys = self._keys.get(part.digest)
-        if keys is None:
-            keys = self._keys[part.digest] = keys_of(part)
-        return keys
 
     def _boundary(self, call: _Call, news: list[Item]) -> int:
         """Where the news begins in a call's history."""
@@ -229,14 +230,15 @@ class Histories:
                 self._result(part, step, news)
                 continue
             keys = self._keys_of(part)
-            if part.kind == "system" or self._is_instruction(call, index):
+            if part.kind == "system" or ((index == 0 or step.within) and self._is_instruction(call, index)):
                 if keys[0] not in self._known:
                     self._prompt(_as_system(part), step, news)
                 continue
             item = self._echo(part, keys)
             if item and news:
                 _put_ahead(item, news)
-            item = item or self._asked_before(call, keys)
+            if item is None and part.kind == "user":
+                item = self._asked_before(call, keys)
             if item is None:
                 item = self._new(part, step, keys)
                 news.append(item)
@@ -264,7 +266,7 @@ class Histories:
         running = (item.arguments for item in caller.outputs if not item.partner)
         return any(isinstance(given, dict) and call.history[0].text in given.values() for given in running)
 
-    def _asked_before(self, call: _Call, keys: tuple[Hashable, ...]) -> Item | None:
+    def _asked_before(self, call: _Call, keys: Keys) -> Item | None:
         """The user's last message, if it went to a call that failed or to another prompt, such as a guardrail's."""
         if self._question is None or self._keys_of(self._question[0].part) != keys:
             return None
@@ -278,26 +280,26 @@ class Histories:
         again = earlier.step.seen.facts.failed or (aside and (earlier.has_past != call.has_past or opening))
         return item if again else None
 
-    def _echo(self, part: Part, keys: tuple[Hashable, ...]) -> Item | None:
+    def _echo(self, part: Part, keys: Keys) -> Item | None:
         """The event that this is the first repetition of, if it is one."""
         item = self._timeline.unechoed.find(keys) or self._trimmed_to(part, keys)
         if item:
             item.echoed = True
             self._known[keys[0]] = item
             if part.kind == "tool_call" and item.part.call_id != part.call_id:
-                self._timeline.unanswered.add(item, [(part.call_id, part.tool), part.call_id])
+                self._timeline.unanswered.add(item, ((part.call_id, part.tool), part.call_id))
             if part.kind == "tool_call" and item.arguments is None:
                 item.arguments = arguments_of(part)
         return item
 
-    def _trimmed_to(self, part: Part, keys: tuple[Hashable, ...]) -> Item | None:
+    def _trimmed_to(self, part: Part, keys: Keys) -> Item | None:
         """The last answer, if the application kept this much of it, or added to it: a footer, or no `<think>`."""
         if part.kind != "assistant" or self._latest is None or keys[0] in self._known:
             return None
         answers = (item for item in self._latest.outputs if item.part.kind == "assistant" and not item.echoed)
         return next((item for item in answers if _overlap(item.part, part)), None)
 
-    def _new(self, part: Part, step: Step, keys: tuple[Hashable, ...]) -> Item:
+    def _new(self, part: Part, step: Step, keys: Keys) -> Item:
         item = self._known[keys[0]] = self._timeline.register(Item(part, step, step.seen.start, echoed=True), keys)
         return item
 
@@ -331,13 +333,18 @@ class Histories:
         if call:
             call.partner, call.answered = result, True
 
-    def _told_early(self, step: Step, part: Part, keys: tuple[Hashable, ...]) -> Item | None:
+    def _told_early(self, step: Step, part: Part, keys: Keys) -> Item | None:
         """The event, if another witness told of this output first: from inside the call, or by a clock that is off."""
         item = self._timeline.unproduced.find(keys)
         if item is None or step.odd:
             return item
         same_id = part.call_id and item.part.digest == part.digest
         return item if not item.echoed and (same_id or item.time >= step.seen.start) else None
+
+
+def _repeats_history(steps: list[Step]) -> bool:
+    """Whether any model call's input holds something that a model said."""
+    return any(part.kind in _SPOKEN for step in reversed(steps) if step.role == "model" for part in step.seen.inputs)
 
 
 def _put_ahead(item: Item, news: list[Item]) -> None:

@@ -14,10 +14,12 @@ def outcome_of(finishes: list[Observation]) -> bool | None:
     return outcomes[0].facts.success if outcomes else None
 
 
-def is_finished(finishes: list[Observation], activity: list[Observation]) -> bool:
-    """Whether a finish stands: only activity that starts after it reopens the run."""
-    timed = [seen for seen in activity if not is_odd(seen)] if finishes else []
-    latest = max((seen.start for seen in timed), default=0)
+def is_finished(finishes: list[Observation], timed: list[Observation]) -> bool:
+    """Whether a finish stands: only activity that starts after it reopens the run.
+
+    `timed` is the activity whose clock can be believed, by its start.
+    """
+    latest = timed[-1].start if timed else 0
     if any(finish.end >= latest or is_odd(finish) for finish in finishes):
         return True
     posted = max((finish for finish in finishes if finish.facts.reported), key=_recency, default=None)

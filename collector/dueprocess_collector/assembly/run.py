@@ -1,6 +1,5 @@
 """One run's observations as a Run."""
 
-from collections import Counter
 from collections.abc import Iterable
 
 import msgspec
@@ -15,7 +14,7 @@ from dueprocess_collector.assembly.restoring import latest_import, restore, resu
 from dueprocess_collector.assembly.steps import Step, steps_of
 from dueprocess_collector.dialects.context import MAX_TAGS
 from dueprocess_schemas.log import Run, Tool
-from dueprocess_schemas.observation import Observation
+from dueprocess_schemas.observation import Facts, Observation
 
 
 def assemble(run_id: str, observations: Iterable[Observation]) -> Run | None:
@@ -32,8 +31,7 @@ def assemble(run_id: str, observations: Iterable[Observation]) -> Run | None:
         run.success = run.success if later is None else later
     elif steps := steps_of(unique):
         activity = [step.seen for step in steps]
-        run = _live(run_id, steps, unique)
-        run.final, run.success = is_finished(finishes, activity), outcome_of(finishes)
+        run = _live(run_id, steps, unique, finishes)
     else:
         return None
     if len(run.events) > MAX_EVENTS:
@@ -44,56 +42,85 @@ def assemble(run_id: str, observations: Iterable[Observation]) -> Run | None:
     return run
 
 
-def _live(run_id: str, steps: list[Step], observations: list[Observation]) -> Run:
+def _live(run_id: str, steps: list[Step], observations: list[Observation], finishes: list[Observation]) -> Run:
     asides = asides_of(steps)
-    conversation = [step for step in steps if step not in asides]
+    conversation = [step for step in steps if step not in asides] if asides else steps
     events, recovered = events_of(conversation)
     gaps = gaps_of(observations, conversation, events, recovered)
     if asides:
         gaps.append(SIDE_CALLS.model_copy(deep=True))
-    models = [step for step in steps if step.seen.facts.role == "model"]
+    models = [step for step in steps if step.role == "model"]
     timed = [step.seen for step in steps if not step.odd]
-    # What the activity and the spans around it say of the run; the earliest to say a thing is believed.
-    traces = dict.fromkeys(step.seen.trace_id for step in steps)
     own = steps[0].seen.facts
-    told = sorted(observations, key=lambda seen: (seen.facts.service != own.service, seen.start, -seen.end))
-    facts = [seen.facts for seen in told]
     helpers = {step.agent for step in steps} - {step.agent for step in conversation if not step.within}
-    named = next((fact.agent for fact in facts if fact.agent and fact.agent not in helpers), "")
-    tags: dict[str, str] = {}
-    for fact in reversed(facts):
-        tags |= fact.tags
-    leading = [step.seen.facts for step in models if not (step.within or step in asides)]
-    used = Counter(fact.model for fact in leading if fact.model)
+    told = _told(observations, own.service, helpers)
     return Run(
         id=run_id,
-        origin="imported" if any(fact.imported for fact in facts) else "live",
-        trace_ids=[trace for trace in traces if trace],
-        agent=own.declared_agent or named or own.service or "unknown",
-        version=next((fact.version for fact in facts if fact.version), None),
-        model=max(used, key=used.__getitem__, default=None) or next((f.model for f in facts if f.model), None),
-        environment=next((fact.environment for fact in facts if fact.environment), None),
-        task=next((fact.task for fact in facts if fact.task), None),
-        trial=next((fact.trial for fact in facts if fact.trial is not None), None),
-        user=next((fact.user for fact in facts if fact.user), None),
-        tags=dict(sorted(tags.items())[:MAX_TAGS]),
+        origin="imported" if told.imported else "live",
+        trace_ids=list({step.seen.trace_id: None for step in steps if step.seen.trace_id}),
+        agent=own.declared_agent or told.agent or own.service or "unknown",
+        version=told.version or None,
+        model=_most_used([step for step in models if not (step.within or step in asides)]) or told.model or None,
+        environment=told.environment or None,
+        task=told.task or None,
+        trial=told.trial,
+        user=told.user or None,
+        tags=dict(sorted(told.tags.items())[:MAX_TAGS]),
         events=events,
         gaps=gaps,
         started_at=moment(timed[0].start) if timed else None,
-        ended_at=moment(max(max(seen.start, seen.end) for seen in timed)) if timed else None,
-        input_tokens=_total(step.seen.facts.input_tokens for step in models),
-        output_tokens=_total(step.seen.facts.output_tokens for step in models),
+        ended_at=moment(max(timed[-1].start, *[seen.end for seen in timed])) if timed else None,
+        input_tokens=_total([step.seen.facts.input_tokens for step in models]),
+        output_tokens=_total([step.seen.facts.output_tokens for step in models]),
+        final=is_finished(finishes, timed),
+        success=outcome_of(finishes),
     )
 
 
-def _total(counts: Iterable[int | None]) -> int | None:
+def _told(observations: list[Observation], service: str, helpers: set[str]) -> Facts:
+    """What the activity and the spans around it say of the run; the earliest to say a thing is believed."""
+    told = Facts()
+    by_seniority = sorted(observations, key=lambda seen: (seen.facts.service != service, seen.start, -seen.end))
+    for seen in reversed(by_seniority):
+        facts = seen.facts
+        if facts.agent and facts.agent not in helpers:
+            told.agent = facts.agent
+        if facts.version:
+            told.version = facts.version
+        if facts.model:
+            told.model = facts.model
+        if facts.environment:
+            told.environment = facts.environment
+        if facts.task:
+            told.task = facts.task
+        if facts.trial is not None:
+            told.trial = facts.trial
+        if facts.user:
+            told.user = facts.user
+        if facts.tags:
+            told.tags |= facts.tags
+        if facts.imported:
+            told.imported = True
+    return told
+
+
+def _most_used(calls: list[Step]) -> str:
+    """The model that most of the calls name; of equals, the first."""
+    counts: dict[str, int] = {}
+    for call in calls:
+        if model := call.seen.facts.model:
+            counts[model] = counts.get(model, 0) + 1
+    return max(counts, key=counts.__getitem__, default="")
+
+
+def _total(counts: list[int | None]) -> int | None:
     known = [count for count in counts if count is not None]
     return min(sum(known), 2**63 - 1) if known else None
 
 
 def _tools(activity: list[Observation]) -> list[Tool]:
     """Every tool that was offered at any time, as it was first described."""
-    lists = dict.fromkeys(part.text for seen in activity for part in seen.inputs[:2] if part.kind == "tools")
+    lists = {part.text: None for seen in activity for part in seen.inputs[:2] if part.kind == "tools"}
     tools: dict[str, Tool] = {}
     for text in lists:
         listed = msgspec.json.decode(text or "[]")

@@ -1,23 +1,23 @@
 """What the agent did, each thing once, out of the spans and records that describe it in part or twice over."""
 
 from collections import defaultdict
-from dataclasses import dataclass
 
+import msgspec
 from msgspec.structs import replace
 
 from dueprocess_collector.assembly.clock import is_odd
 from dueprocess_collector.assembly.lineage import Lineage
-from dueprocess_schemas.observation import Observation, Part
+from dueprocess_schemas.observation import Observation, Part, Role
 
 _CONTENT_MARKS = frozenset({"no_output", "dropped", "unreadable"})
 _MAX_CONCURRENT = 32
 
 
-@dataclass(slots=True, eq=False)
-class Step:
+class Step(msgspec.Struct, eq=False):
     """A model call, a tool's execution, a message or a change of state."""
 
     seen: Observation
+    role: Role
     odd: bool
     """Its clock cannot be believed."""
     agent: str
@@ -27,42 +27,78 @@ class Step:
     """A model span with tool spans inside it."""
 
 
+class _Place(msgspec.Struct, frozen=True):
+    """What the spans around a span say of it."""
+
+    agent: str = ""
+    model: Observation | None = None
+    """The nearest call around it, if that is a model's."""
+    tool: Observation | None = None
+
+
+class _Places:
+    """Works a place out once for all the spans that have one parent."""
+
+    def __init__(self, observations: list[Observation]) -> None:
+        self._lineage = lineage = Lineage(observations)
+        self._agent_of = lineage.nearest(lambda seen: seen.facts.agent)
+        self._call_around = lineage.nearest(lambda seen: seen if seen.facts.role in ("model", "tool") else None)
+        self._tool_around = lineage.nearest(lambda seen: seen if seen.facts.role == "tool" else None)
+        self._known: dict[tuple[str, str], _Place] = {}
+
+    def of(self, seen: Observation) -> _Place:
+        key = seen.trace_id, seen.span_id if seen.record else seen.parent_id
+        place = self._known.get(key)
+        if place is None:
+            parent = self._lineage.parent(seen)
+            call = self._call_around(parent)
+            model = call if call and call.facts.role == "model" else None
+            place = self._known[key] = _Place(self._agent_of(parent) or "", model, self._tool_around(parent))
+        return place
+
+
 def steps_of(observations: list[Observation]) -> list[Step]:
     """A run's activity, by its start."""
-    lineage = Lineage(observations)
+    place_of = _Places(observations).of
     active = [seen for seen in observations if seen.facts.role != "other"]
     if any(seen.record for seen in active):
         active = _with_records_folded(active)
-    agent_of = lineage.nearest(lambda seen: seen.facts.agent)
-    call_around = lineage.nearest(lambda seen: seen if seen.facts.role in ("model", "tool") else None)
-    tool_around = lineage.nearest(lambda seen: seen if seen.facts.role == "tool" else None)
+    active.sort(key=_order)
 
-    models, others, inside, with_tools = [], [], defaultdict(list), set()
-    for seen in sorted(active, key=_order):
-        outer = None if seen.record else call_around(lineage.parent(seen))
-        around = _key(outer) if outer and outer.facts.role == "model" else None
-        if seen.facts.role == "model":
+    models, agents, others, inside, with_tools = [], [], [], defaultdict(list), set()
+    for seen in active:
+        role = seen.facts.role
+        around = None if seen.record else place_of(seen).model
+        if role == "model":
             models.append(seen)
             if around:
-                inside[around].append(seen)
+                inside[_key(around)].append(seen)
+        elif role == "agent":
+            agents.append(seen)
         else:
             others.append(seen)
-            if seen.facts.role == "tool":
-                with_tools.add(around)
-    models = _without_twins(_without_wrappers(models, inside) if inside else models)
-    kept = models + [seen for seen in others if seen.facts.role != "agent"]
-    for seen in _standing_in([seen for seen in others if seen.facts.role == "agent"], models):
-        kept.append(seen)
-        with_tools.add(_key(seen))
-    return [
-        Step(seen, is_odd(seen), agent_of(seen) or "", tool_around(lineage.parent(seen)), _key(seen) in with_tools)
-        for seen in sorted(kept, key=_order)
-    ]
+            if around and role == "tool":
+                with_tools.add(_key(around))
+    calls = _without_twins(_without_wrappers(models, inside) if inside else models)
+    if agents or calls is not models:
+        stand_ins = _standing_in(agents, calls)
+        with_tools.update(map(_key, stand_ins))
+        active = sorted(calls + others + stand_ins, key=_order)
+
+    steps = []
+    for seen in active:
+        place, facts = place_of(seen), seen.facts
+        runs_tools = _key(seen) in with_tools if with_tools else False
+        steps.append(Step(seen, facts.role, is_odd(seen), facts.agent or place.agent, place.tool, runs_tools))
+    return steps
 
 
 def has_content(parts: list[Part]) -> bool:
     """Whether any of a model call's input is conversation, with its text."""
-    return any(part.text is not None and part.kind not in ("tools", "system") for part in reversed(parts))
+    for part in reversed(parts):  # noqa: SIM110 (the last part mostly decides, and a generator costs more than that)
+        if part.text is not None and part.kind not in ("tools", "system"):
+            return True
+    return False
 
 
 def _key(seen: Observation) -> tuple[str, str, int]:

@@ -1,8 +1,6 @@
 """The events of a run while it is being assembled. One event may be told by a model's output, a span and a history."""
 
-from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import msgspec
@@ -10,9 +8,12 @@ import msgspec
 from dueprocess_collector.assembly.steps import Step
 from dueprocess_schemas.observation import Part
 
+Keys = tuple[Hashable, ...]
 
-@dataclass(slots=True, eq=False)
-class Item:
+_ASCII_SPACES = bytes(code for code in range(128) if chr(code).isspace())
+
+
+class Item(msgspec.Struct, eq=False):
     """One event, and who has told of it so far."""
 
     part: Part
@@ -42,28 +43,41 @@ class Waiting:
 
     def __init__(self, told: str) -> None:
         self._told = told
-        self._batches: defaultdict[Hashable, list[tuple[Step, list[Item]]]] = defaultdict(list)
+        self._added: list[tuple[Item, Keys]] = []
+        """Filed at the next search, which never comes in a run without this kind of witness."""
+        self._batches: dict[Hashable, list[list[Item]]] = {}
+        """Under each key, the items of one step after those of another."""
 
-    def add(self, item: Item, keys: Iterable[Hashable]) -> None:
-        for key in keys:
-            batches = self._batches[key]
-            if batches and batches[-1][0] is item.step:
-                batches[-1][1].append(item)
-            else:
-                batches.append((item.step, [item]))
+    def add(self, item: Item, keys: Keys) -> None:
+        self._added.append((item, keys))
 
     def find(self, keys: Iterable[Hashable]) -> Item | None:
         """Under the first key that has any: of the latest step's items, the first. Senders reuse ids across steps."""
+        if self._added:
+            self._file()
         for key in keys:
             batches = self._batches.get(key)
             while batches:
-                items = batches[-1][1]
-                while items and (getattr(items[0], self._told) or items[0].withdrawn):
+                items = batches[-1]
+                while items:
+                    item = items[0]
+                    if not (getattr(item, self._told) or item.withdrawn):
+                        return item
                     del items[0]
-                if items:
-                    return items[0]
                 batches.pop()
         return None
+
+    def _file(self) -> None:
+        for item, keys in self._added:
+            for key in keys:
+                batches = self._batches.get(key)
+                if not batches:
+                    self._batches[key] = [[item]]
+                elif batches[-1][0].step is item.step:
+                    batches[-1].append(item)
+                else:
+                    batches.append([item])
+        self._added.clear()
 
 
 class Timeline:
@@ -75,21 +89,30 @@ class Timeline:
         self.unrecorded = Waiting("recorded")
         self.unechoed = Waiting("echoed")
         self.unanswered = Waiting("answered")
+        self._keys: dict[int, Keys] = {}
 
-    def register(self, item: Item, keys: tuple[Hashable, ...]) -> Item:
+    def keys_of(self, part: Part) -> Keys:
+        """What a message or call may be known by, from the surest to the loosest."""
+        keys = self._keys.get(part.digest)
+        if keys is None:
+            keys = _call_keys(part) if part.kind == "tool_call" else ((part.kind, _squeezed(part.text or "")),)
+            self._keys[part.digest] = keys
+        return keys
+
+    def register(self, item: Item, keys: Keys) -> Item:
         """Let the witnesses that have not told of an item find it."""
-        if not item.recorded:
-            self.unrecorded.add(item, keys)
+        part = item.part
         if not item.echoed:
             self.unechoed.add(item, keys)
-        if not item.produced and item.part.kind != "user":
+        if not item.produced and part.kind != "user":
             self.unproduced.add(item, keys)
-        if item.part.kind == "tool_call":
-            tool = item.part.tool
-            item.arguments = arguments_of(item.part)
-            if not item.recorded:
-                self.unrecorded.add(item, [("tool", tool)])
-            self.unanswered.add(item, [(item.part.call_id, tool), item.part.call_id, ("tool", tool), None])
+        if part.kind == "tool_call":
+            item.arguments = arguments_of(part)
+            by_tool = ("tool", part.tool)
+            self.unanswered.add(item, ((part.call_id, part.tool), part.call_id, by_tool, None))
+            keys += (by_tool,)
+        if not item.recorded:
+            self.unrecorded.add(item, keys)
         return item
 
     def move_to_end(self, call: Item) -> None:
@@ -98,39 +121,45 @@ class Timeline:
 
     def in_order(self) -> list[Item]:
         """Parallel calls end in any order, so results that stand together follow the order of their calls."""
-        last_places = dict.fromkeys(reversed(list(_flattened(self.items))))
+        told: list[Item] = []
+        for item in self.items:
+            if item.ahead:
+                told += item.ahead
+            told.append(item)
+        last_places = dict.fromkeys(reversed(told))
         items = [item for item in reversed(last_places) if not item.withdrawn]
-        position = {item: index for index, item in enumerate(items)}
-        start = 0
-        for index in range(len(items) + 1):
-            if index == len(items) or items[index].part.kind != "tool_result":
-                if index - start > 1:
-                    items[start:index] = _by_call(items[start:index], position)
-                start = index + 1
+        if stretches := _results_together(items):
+            position = {item: index for index, item in enumerate(items)}
+            for start, end in stretches.items():
+                items[start:end] = _by_call(items[start:end], position)
         return items
-
-
-def keys_of(part: Part) -> tuple[Hashable, ...]:
-    """What a message or call may be known by, from the surest to the loosest."""
-    if part.kind != "tool_call":
-        # An answer comes back trimmed, or with its blocks joined in another way.
-        return ((part.kind, "".join((part.text or "").split())),)
-    by_arguments = ("arguments", part.tool, _canonical(part))
-    return (part.digest, ("id", part.tool, part.call_id), by_arguments) if part.call_id else (by_arguments,)
 
 
 def arguments_of(call: Part) -> Any:
     return None if call.text is None else msgspec.json.decode(call.text)
 
 
-def _canonical(call: Part) -> bytes:
-    return msgspec.json.encode(arguments_of(call), order="sorted")
+def _call_keys(call: Part) -> Keys:
+    by_arguments = ("arguments", call.tool, msgspec.json.encode(arguments_of(call), order="sorted"))
+    return (call.digest, ("id", call.tool, call.call_id), by_arguments) if call.call_id else (by_arguments,)
 
 
-def _flattened(items: list[Item]) -> Iterator[Item]:
-    for item in items:
-        yield from item.ahead or ()
-        yield item
+def _squeezed(text: str) -> bytes:
+    """A text without white space: an answer comes back trimmed, or with its blocks joined in another way."""
+    if text.isascii():
+        return text.encode().translate(None, _ASCII_SPACES)  # several times as fast as splitting
+    return "".join(text.split()).encode(errors="surrogatepass")
+
+
+def _results_together(items: list[Item]) -> dict[int, int]:
+    """The start and the end of each stretch of two or more results."""
+    stretches, start = {}, 0
+    for index, item in enumerate(items):
+        if item.part.kind != "tool_result":
+            start = index + 1
+        elif index > start:
+            stretches[start] = index + 1
+    return stretches
 
 
 def _by_call(results: list[Item], position: dict[Item, int]) -> list[Item]:
