@@ -282,7 +282,9 @@ class Histories:
 
     def _echo(self, part: Part, keys: Keys) -> Item | None:
         """The event that this is the first repetition of, if it is one."""
-        item = self._timeline.unechoed.find(keys) or self._trimmed_to(part, keys)
+        item = self._timeline.unechoed.find(keys)
+        if item is None and part.kind == "assistant":
+            item = self._trimmed_to(part, keys)
         if item:
             item.echoed = True
             self._known[keys[0]] = item
@@ -294,7 +296,7 @@ class Histories:
 
     def _trimmed_to(self, part: Part, keys: Keys) -> Item | None:
         """The last answer, if the application kept this much of it, or added to it: a footer, or no `<think>`."""
-        if part.kind != "assistant" or self._latest is None or keys[0] in self._known:
+        if self._latest is None or keys[0] in self._known:
             return None
         answers = (item for item in self._latest.outputs if item.part.kind == "assistant" and not item.echoed)
         return next((item for item in answers if _overlap(item.part, part)), None)

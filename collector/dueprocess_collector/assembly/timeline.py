@@ -11,6 +11,8 @@ from dueprocess_schemas.observation import Part
 Keys = tuple[Hashable, ...]
 
 _ASCII_SPACES = bytes(code for code in range(128) if chr(code).isspace())
+_decode = msgspec.json.Decoder().decode
+_canonical = msgspec.json.Encoder(order="sorted").encode
 
 
 class Item(msgspec.Struct, eq=False):
@@ -90,12 +92,14 @@ class Timeline:
         self.unechoed = Waiting("echoed")
         self.unanswered = Waiting("answered")
         self._keys: dict[int, Keys] = {}
+        self._arguments: dict[int, Any] = {}
+        """What was parsed for a call's keys, until an item takes it for its own."""
 
     def keys_of(self, part: Part) -> Keys:
         """What a message or call may be known by, from the surest to the loosest."""
         keys = self._keys.get(part.digest)
         if keys is None:
-            keys = _call_keys(part) if part.kind == "tool_call" else ((part.kind, _squeezed(part.text or "")),)
+            keys = self._call_keys(part) if part.kind == "tool_call" else ((part.kind, _squeezed(part.text or "")),)
             self._keys[part.digest] = keys
         return keys
 
@@ -107,7 +111,7 @@ class Timeline:
         if not item.produced and part.kind != "user":
             self.unproduced.add(item, keys)
         if part.kind == "tool_call":
-            item.arguments = arguments_of(part)
+            item.arguments = self._arguments.pop(part.digest, None) or arguments_of(part)
             by_tool = ("tool", part.tool)
             self.unanswered.add(item, ((part.call_id, part.tool), part.call_id, by_tool, None))
             keys += (by_tool,)
@@ -134,14 +138,14 @@ class Timeline:
                 items[start:end] = _by_call(items[start:end], position)
         return items
 
+    def _call_keys(self, call: Part) -> Keys:
+        arguments = self._arguments[call.digest] = arguments_of(call)
+        by_arguments = ("arguments", call.tool, _canonical(arguments))
+        return (call.digest, ("id", call.tool, call.call_id), by_arguments) if call.call_id else (by_arguments,)
+
 
 def arguments_of(call: Part) -> Any:
-    return None if call.text is None else msgspec.json.decode(call.text)
-
-
-def _call_keys(call: Part) -> Keys:
-    by_arguments = ("arguments", call.tool, msgspec.json.encode(arguments_of(call), order="sorted"))
-    return (call.digest, ("id", call.tool, call.call_id), by_arguments) if call.call_id else (by_arguments,)
+    return None if call.text is None else _decode(call.text)
 
 
 def _squeezed(text: str) -> bytes:
