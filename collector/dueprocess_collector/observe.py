@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,10 +17,12 @@ from dueprocess_collector import dialects
 from dueprocess_collector.dialects import genai
 from dueprocess_collector.dialects.bodies import MAX_NAME_LENGTH, Bodies
 from dueprocess_collector.dialects.context import EVALUATION, add_context, conversation_of, evaluated, resource_facts
+from dueprocess_collector.dialects.layouts import Layout, Layouts
 from dueprocess_collector.dialects.span import Reading, Span
 from dueprocess_collector.dialects.values import first, mapping, word
 from dueprocess_schemas.observation import Facts, Observation
 
+_ERROR = trace_pb2.Status.STATUS_CODE_ERROR
 _FRAGMENTS = frozenset({genai.CHOICE, *genai.MESSAGES})
 _READ_EVENTS = _FRAGMENTS | {
     genai.DETAILS,
@@ -53,6 +55,7 @@ class Observer:
 
     def __init__(self, redact: Callable[[str], str] | None = None) -> None:
         self._bodies = Bodies(redact)
+        self._layouts = Layouts()
 
     def observe(self, request: ExportTraceServiceRequest | ExportLogsServiceRequest, received: int) -> Observed:
         """Every span, and every log record about an agent. `received` is in Unix milliseconds. It never raises."""
@@ -70,7 +73,7 @@ class Observer:
                 sender = self._sender(resource, scoped.scope.name, received)
                 for span in scoped.spans:
                     try:
-                        observed.observations += self._span(span, sender)
+                        self._span(span, sender, observed.observations)
                     except Exception as error:  # whatever one span holds, it must not cost its neighbours
                         alone = ExportTraceServiceRequest()
                         alone.resource_spans.add(resource=group.resource).scope_spans.add(
@@ -101,34 +104,34 @@ class Observer:
         facts = resource_facts(resource, self._bodies)
         return _Sender(facts, conversation_of(resource), self._bodies.name(scope), received)
 
-    def _span(self, span: trace_pb2.Span, sender: _Sender) -> Iterator[Observation]:
-        attributes = _attributes(span.attributes)
-        events = [event for event in span.events if event.name in _READ_EVENTS]
-        view = Span(
-            span.name,
-            attributes,
-            [(event.name, _attributes(event.attributes)) for event in events],
-            failed=span.status.code == trace_pb2.Status.STATUS_CODE_ERROR or bool(attributes.get("error.type")),
-            status=span.status.message,
-            dropped=span.dropped_attributes_count > 0
-            or (span.dropped_events_count > 0 and any(event.name in _FRAGMENTS for event in events)),
+    def _span(self, span: trace_pb2.Span, sender: _Sender, observations: list[Observation]) -> None:
+        attributes, status = _attributes(span.attributes), span.status
+        failed = status.code == _ERROR or bool(attributes.get("error.type"))
+        view = Span(span.name, attributes, [], failed, status.message, span.dropped_attributes_count > 0)
+        if events := span.events[:]:
+            events = [event for event in events if event.name in _READ_EVENTS]
+            view.events = [(event.name, _attributes(event.attributes)) for event in events]
+            view.dropped |= span.dropped_events_count > 0 and any(event.name in _FRAGMENTS for event in events)
+        layout, trace_id = self._layouts.of(attributes), _hex(span.trace_id)
+        conversation = conversation_of(attributes, layout.context.conversations)
+        self._bodies.begin(conversation or trace_id)
+        reading = dialects.read(view, layout.dialects, self._bodies)
+        seen = Observation(
+            trace_id,
+            _hex(span.span_id),
+            0,
+            _hex(span.parent_span_id),
+            conversation or sender.conversation,
+            span.start_time_unix_nano,
+            span.end_time_unix_nano,
+            sender.received,
+            reading.inputs or [],
+            reading.outputs or [],
+            self._facts(view, layout, reading, sender),
         )
-        self._bodies.begin(word(attributes.get("gen_ai.conversation.id"))[:MAX_NAME_LENGTH] or span.trace_id.hex())
-        seen = self._observation(span, view, dialects.read(view, self._bodies), sender)
-        seen.parent_id = _hex(span.parent_span_id)
-        seen.start, seen.end = span.start_time_unix_nano, span.end_time_unix_nano
-        yield seen
-        for event, (name, details) in zip(events, view.events, strict=True):
-            if name == EVALUATION and (success := evaluated(details)) is not None:
-                time = event.time_unix_nano or seen.end
-                yield Observation(
-                    *(seen.trace_id, seen.span_id, _fingerprint(event.SerializeToString(deterministic=True))),
-                    conversation=seen.conversation or conversation_of(details),
-                    start=time,
-                    end=time,
-                    received=sender.received,
-                    facts=Facts(finished=True, success=success),
-                )
+        observations.append(seen)
+        if events:
+            observations += _evaluations(seen, events, view)
 
     def _record(self, record: LogRecord, sender: _Sender) -> Observation | None:
         attributes, body = _attributes(record.attributes), _value(record.body)
@@ -146,38 +149,42 @@ class Observer:
             view, reading = Span(name, attributes), Reading(Facts())
         else:
             return None
-        seen = self._observation(record, view, reading, sender)
-        seen.record = _fingerprint(record.SerializeToString(deterministic=True))
-        seen.start = seen.end = record.time_unix_nano or record.observed_time_unix_nano
-        return seen if seen.trace_id or seen.conversation else None
-
-    def _observation(
-        self, item: trace_pb2.Span | LogRecord, view: Span, reading: Reading, sender: _Sender
-    ) -> Observation:
-        facts = reading.facts
-        if facts.role != "saved":
-            add_context(facts, view.attributes, sender.facts, self._bodies)
-        flaws = self._bodies.flaws
-        if facts.role != "other":
-            facts.source = sender.source
-            facts.failed |= view.failed
-            facts.response_id = facts.response_id[:MAX_NAME_LENGTH].encode(errors="replace").decode()
-            if view.dropped:
-                flaws.marks.add("limited")
-            if facts.role in ("model", "agent") and reading.outputs is None and not facts.failed:
-                flaws.marks.add("no_output")
-            facts.marks = sorted(flaws.marks.union(facts.marks))
-            facts.clipped = max(facts.clipped, flaws.clipped)
-            facts.errors = sorted(flaws.errors)
-        return Observation(
-            _hex(item.trace_id),
-            _hex(item.span_id),
+        time = record.time_unix_nano or record.observed_time_unix_nano
+        seen = Observation(
+            _hex(record.trace_id),
+            _hex(record.span_id),
+            _fingerprint(record.SerializeToString(deterministic=True)),
+            facts=self._facts(view, self._layouts.of(view.attributes), reading, sender),
             conversation=conversation_of(view.attributes) or sender.conversation,
+            start=time,
+            end=time,
             received=sender.received,
             inputs=reading.inputs or [],
             outputs=reading.outputs or [],
-            facts=facts,
         )
+        return seen if seen.trace_id or seen.conversation else None
+
+    def _facts(self, view: Span, layout: Layout, reading: Reading, sender: _Sender) -> Facts:
+        """A dialect's facts, with what a span says in any dialect and what was wrong with its content."""
+        facts, bodies = reading.facts, self._bodies
+        if facts.role != "saved":
+            add_context(facts, view.attributes, layout.context, sender.facts, bodies)
+        if facts.role == "other":
+            return facts
+        facts.source = sender.source
+        if view.failed:
+            facts.failed = True
+        if facts.response_id:
+            facts.response_id = facts.response_id[:MAX_NAME_LENGTH].encode(errors="replace").decode()
+        if view.dropped:
+            bodies.flaws.marks.add("limited")
+        if reading.outputs is None and facts.role in ("model", "agent") and not facts.failed:
+            bodies.flaws.marks.add("no_output")
+        if bodies.found or facts.marks:
+            facts.marks = sorted(bodies.flaws.marks.union(facts.marks))
+            facts.clipped = max(facts.clipped, bodies.flaws.clipped)
+            facts.errors = sorted(bodies.flaws.errors)
+        return facts
 
     def _reason(self, error: Exception) -> str:
         return self._bodies.name(f"{type(error).__name__}: {error}")
@@ -202,6 +209,21 @@ class _Moment:
             seen.record = _fingerprint(b"%d %d" % (content, self._counts[content]))
 
 
+def _evaluations(seen: Observation, events: list[trace_pb2.Span.Event], view: Span) -> Iterator[Observation]:
+    """The outcomes that a span's events give."""
+    for event, (name, details) in zip(events, view.events, strict=True):
+        if name == EVALUATION and (success := evaluated(details)) is not None:
+            time = event.time_unix_nano or seen.end
+            yield Observation(
+                *(seen.trace_id, seen.span_id, _fingerprint(event.SerializeToString(deterministic=True))),
+                conversation=seen.conversation or conversation_of(details),
+                start=time,
+                end=time,
+                received=seen.received,
+                facts=Facts(finished=True, success=success),
+            )
+
+
 def _stand_in(span: trace_pb2.Span, sender: _Sender) -> Observation:
     """Tells a run that it lacks a span. It has a key of its own, so that a replay of the span is no duplicate."""
     conversation = conversation_of(_attributes(span.attributes)) or sender.conversation
@@ -216,11 +238,15 @@ def _fingerprint(content: bytes) -> int:
 
 
 def _hex(identifier: bytes) -> str:
-    return identifier.hex() if any(identifier) else ""
+    return identifier.hex() if identifier.lstrip(b"\0") else ""
 
 
-def _attributes(pairs: Iterable[KeyValue]) -> dict[str, Any]:
-    return {pair.key: (value := pair.value).string_value or value.int_value or _value(value) for pair in pairs}
+def _attributes(pairs: Sequence[KeyValue]) -> dict[str, Any]:
+    """A slice of a repeated field is a list, which is quicker to go through than the field."""
+    return {
+        pair.key: (value := pair.value).string_value or value.int_value or value.bool_value or _value(value)
+        for pair in pairs[:]
+    }
 
 
 def _value(value: AnyValue) -> Any:

@@ -12,6 +12,8 @@ PartKind = EventKind | Literal["tools"]
 Role = Literal["other", "agent", "model", "fragment", "tool", "message", "state", "saved"]
 """What a span is. A `fragment` is a log record with one message of a model call; `saved` is part of a saved log."""
 
+_pack = msgspec.msgpack.Encoder().encode
+
 
 class Part(msgspec.Struct, frozen=True, gc=False):
     """One message body, call or result. The store keeps each once per run, under its digest."""
@@ -26,7 +28,7 @@ class Part(msgspec.Struct, frozen=True, gc=False):
 
 def part(kind: PartKind, text: str | None, tool: str = "", call_id: str = "") -> Part:
     """Make a Part. The hash is cryptographic so that no message can be written to pass for another."""
-    content = msgspec.msgpack.encode((kind, text, tool, call_id))
+    content = _pack((kind, text, tool, call_id))
     return Part(int.from_bytes(hashlib.sha256(content).digest()[:8]), kind, text, tool, call_id)
 
 

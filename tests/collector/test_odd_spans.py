@@ -1,9 +1,11 @@
 """Spans that are huge, broken or private cost a mark or a gap, and never a run."""
 
 import base64
+import gc
 import hashlib
 import json
 import random
+import tracemalloc
 
 import msgspec
 import pytest
@@ -11,7 +13,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from dueprocess_collector.assembly import assemble
 from dueprocess_collector.assembly import run as assembly_run
-from dueprocess_collector.dialects import bodies
+from dueprocess_collector.dialects import bodies, layouts
 from dueprocess_collector.observe import Observer
 from dueprocess_collector.redaction import Redactor
 from dueprocess_schemas.log import Run
@@ -129,6 +131,59 @@ def test_a_full_cache_changes_nothing(monkeypatch):
     monkeypatch.setattr(bodies, "CACHE_BYTES", 2000)
 
     assert observe(*capture("pydantic-ai")) == expected
+
+
+def most_held(requests):
+    """The most memory that an Observer keeps from one request to the next."""
+    observer, most = Observer(Redactor(b"key").text), 0
+    tracemalloc.start()
+    try:
+        for each in requests:
+            observer.observe(each, RECEIVED)
+            most = max(most, tracemalloc.get_traced_memory()[0])
+    finally:
+        tracemalloc.stop()
+    return most
+
+
+@pytest.mark.parametrize("words", ["", "plain " * 300, "plain " * 300 + "👋"], ids=["short", "long", "wide"])
+def test_the_cache_holds_no_more_than_its_limit(monkeypatch, words):
+    monkeypatch.setattr(bodies, "CACHE_BYTES", 1 << 20)
+
+    def turn(n):
+        messages = [user(f"{n} {words}"), calls(("look", {"n": n}, f"id{n}")), result(f"id{n}", f"{words} {n}")]
+        return chat(n, None, said(f"{words}{n}"), {"gen_ai.input.messages": spelled(messages)}, conversation=str(n))
+
+    def spelled(messages):
+        return json.dumps(messages, ensure_ascii=False)
+
+    assert bodies.CACHE_BYTES / 4 < most_held([request(turn(n)) for n in range(400)]) <= bodies.CACHE_BYTES
+
+
+def test_ever_new_attribute_keys_do_not_fill_the_memory(monkeypatch):
+    monkeypatch.setattr(layouts, "CACHE_BYTES", 1 << 18)
+
+    assert most_held([request(span(n, {f"{n}{'k' * 1000}": 1})) for n in range(1000)]) <= layouts.CACHE_BYTES
+
+
+def test_a_broken_history_reads_the_same_after_its_sound_start():
+    history = json.dumps([user("Hi")])
+    sound, broken = (
+        chat(0, None, said("Ok"), {"gen_ai.input.messages": text}) for text in (history, f"{history[:-1]},]")
+    )
+
+    assert observe(sound, broken)[1:] == observe(broken)
+
+
+def test_a_run_is_freed_without_the_garbage_collector():
+    observations = observe(*capture("pydantic-ai"))
+    gc.collect()
+    gc.disable()
+    try:
+        runs_of(observations)
+        assert gc.collect() == 0
+    finally:
+        gc.enable()
 
 
 @pytest.mark.parametrize("odd", ["\ud83d", "\0"])

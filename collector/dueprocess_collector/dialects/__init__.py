@@ -1,6 +1,6 @@
 """One module for each family of attributes. The first whose `read` returns something has the span."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from dueprocess_collector.dialects import (
     genai,
@@ -17,21 +17,29 @@ from dueprocess_collector.dialects.bodies import Bodies
 from dueprocess_collector.dialects.span import Reading, Span
 from dueprocess_schemas.observation import Facts
 
-DIALECTS: tuple[Callable[[Span, Bodies], Reading | None], ...] = (
-    saved.read,
-    native.read,
-    openinference.read,
-    langsmith.read,
-    langfuse.read,
-    mlflow.read,
-    vercel.read,
-    traceloop.read,
-)
+Dialect = Callable[[Span, Bodies], Reading | None]
+
+DIALECTS: dict[Dialect, frozenset[str]] = {
+    saved.read: saved.SIGNS,
+    native.read: native.SIGNS,
+    openinference.read: openinference.SIGNS,
+    langsmith.read: langsmith.SIGNS,
+    langfuse.read: langfuse.SIGNS,
+    mlflow.read: mlflow.SIGNS,
+    vercel.read: vercel.SIGNS,
+    traceloop.read: traceloop.SIGNS,
+}
+"""Each with its signs: a whole span that has none of those attributes is not in the dialect."""
 
 
-def read(span: Span, bodies: Bodies) -> Reading:
+def dialects_for(keys: Collection[str]) -> tuple[Dialect, ...]:
+    """The dialects that a span with these attributes shows a sign of."""
+    return tuple(dialect for dialect, signs in DIALECTS.items() if not signs.isdisjoint(keys))
+
+
+def read(span: Span, shown: tuple[Dialect, ...], bodies: Bodies) -> Reading:
     """What a span says. Many libraries write the GenAI conventions beside their own, so those fill in the rest."""
-    for dialect in DIALECTS:
+    for dialect in DIALECTS if span.dropped else shown:  # a sign may be among what was dropped
         if reading := dialect(span, bodies):
             return _completed(reading, span, bodies) if reading.facts.role == "model" else reading
     return genai.read(span, bodies) or Reading(Facts())

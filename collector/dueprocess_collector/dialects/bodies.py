@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from sys import getsizeof
 from typing import Any
 
 import msgspec
@@ -19,8 +19,11 @@ MAX_DEPTH = 64
 CACHE_BYTES = 32 << 20
 CUT = "… [cut from"
 
-_ENTRY_BYTES = 400  # about what an entry of the cache costs besides its key
+_ENTRY_BYTES = 400  # what an entry of a cache holds besides the characters of its texts
+_PART_BYTES = 256  # and a Part
+_PLACE_BYTES = 64  # a Part's place in a history
 _SECRET_BYTES = 16 << 10  # redaction looks this far past a cut, so that the cut leaves no half of a secret
+_decode = msgspec.json.Decoder().decode
 _split = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
@@ -36,6 +39,9 @@ class Flaws(msgspec.Struct, gc=False):
         self.clipped = max(self.clipped, other.clipped)
         self.errors |= other.errors
 
+    def size(self) -> int:
+        return _ENTRY_BYTES + getsizeof(self.marks) + getsizeof(self.errors)
+
 
 class _Made(msgspec.Struct, gc=False):
     parts: list[Part]
@@ -48,16 +54,19 @@ class _History(msgspec.Struct):
     start: str = ""
     """Its JSON, less the closing bracket."""
     parts: list[Part] = []
-    flaws: Flaws = msgspec.field(default_factory=Flaws)
+    flaws: Flaws | None = None
     tools: dict[str, str] = {}
     """By call id."""
+    size: int = 0
+    """The bytes that it counts for in the cache."""
 
 
 class Bodies:
     """Turns content into Parts. `flaws` gathers what was wrong with it since `begin`."""
 
     def __init__(self, redact: Callable[[str], str] | None = None) -> None:
-        self.flaws = Flaws()
+        self.found: Flaws | None = None
+        """`flaws`, unless nothing has asked for them: most spans have none."""
         self._redact = redact
         self._made: dict[object, _Made] = {}
         self._texts: dict[str, str] = {}
@@ -67,15 +76,20 @@ class Bodies:
         self._thread = ""
         self._size = 0
 
+    @property
+    def flaws(self) -> Flaws:
+        if self.found is None:
+            self.found = Flaws()
+        return self.found
+
     def begin(self, thread: str) -> None:
         """Start on a span. Those with the same `thread` are likely to repeat each other's messages."""
-        self.flaws, self._thread = Flaws(), thread
+        self.found, self._thread = None, thread
 
     def text(self, text: str) -> str:
         """Text that is fit to keep."""
-        mended = media.without_data_urls(self._mended(text))
-        data = mended.encode() if len(mended) > MAX_TEXT_BYTES // 4 else b""
-        if len(data) <= MAX_TEXT_BYTES:
+        mended = media.without_data_urls(text if text.isascii() and "\0" not in text else self._mended(text))
+        if len(mended) <= MAX_TEXT_BYTES // 4 or len(data := mended.encode()) <= MAX_TEXT_BYTES:
             return self._redacted(mended)
         self.flaws.clipped = max(self.flaws.clipped, len(data))
         note = f"{CUT} {len(data)} bytes]"
@@ -84,12 +98,14 @@ class Bodies:
 
     def name(self, value: Any) -> str:
         """A name that is fit to keep: an agent's, a tool's, a tag's."""
+        if type(value) is str and (name := self._names.get(value)) is not None:
+            return name
         if not (raw := word(value)[: MAX_NAME_LENGTH + _SECRET_BYTES]):
             return ""
         if (name := self._names.get(raw)) is None:
             name = self._redacted(_mend(raw))[:MAX_NAME_LENGTH]
-            self._spend(len(raw))
             self._names[raw] = name
+            self._spend(_size(raw) + _size(name))
         return name
 
     def tag(self, name: str, value: Any) -> dict[str, str]:
@@ -98,8 +114,8 @@ class Bodies:
         if (tag := self._tags.get(raw)) is None:
             pairs = mapping(self.json(dict([raw]))).items()
             tag = {key[:MAX_NAME_LENGTH]: text_of(text)[:MAX_NAME_LENGTH] for key, text in pairs}
-            self._spend(len(raw[1]))
             self._tags[raw] = tag
+            self._spend(_ENTRY_BYTES + sum(map(_size, (*raw, *tag, *tag.values()))))
         return tag
 
     def json(self, value: Any) -> str:
@@ -121,7 +137,8 @@ class Bodies:
             text = None if entry.arguments is None else self.json(entry.arguments)
         else:
             text = None if entry.text is None else self.text(entry.text)
-        made = part(entry.kind, text, self.name(entry.tool), _mend(entry.call_id[:MAX_NAME_LENGTH]))
+        tool, call_id = entry.tool, entry.call_id
+        made = part(entry.kind, text, tool and self.name(tool), call_id and _mend(call_id[:MAX_NAME_LENGTH]))
         if entry.is_error:
             self.flaws.errors.add(made.digest)
         return made
@@ -130,7 +147,9 @@ class Bodies:
         """The Parts of a list of messages, or of its JSON. None if there is no such thing, or it cannot be read."""
         if isinstance(messages, str):
             try:
-                return self._listed(messages, role)
+                if role == "user" and self._thread:
+                    return self._continued(messages)
+                return self._extend(_History(), map(bytes, _split(messages)), role)
             except (ValueError, RecursionError):
                 messages = self._salvaged(messages)
         if messages is None:
@@ -139,76 +158,88 @@ class Bodies:
 
     def instructions(self, instructions: Any) -> list[Part]:
         """The Parts of a system prompt that is given apart from the messages, as text or as blocks."""
-
-        def make(raw: str) -> list[Part]:
-            given = container(raw)
-            if isinstance(given, dict) and "parts" not in given:
-                given = raw  # a prompt that happens to be JSON
-            return [self.part(entry) for entry in chat.read_messages(given, "system")]
-
-        return self._once("system", instructions, make)
+        return self._once("system", instructions, self._prompt) if instructions else []
 
     def tools(self, definitions: Any) -> list[Part]:
         """The Part that lists the tools on offer, if any are."""
+        return self._once("tools", definitions, self._offer) if definitions else []
 
-        def make(raw: str) -> list[Part]:
-            tools = []
-            for definition in map(mapping, sequence(raw)):
-                fields = mapping(first(definition, "function", "toolSpec")) or definition
-                schema = first(fields, "parameters", "input_schema", "inputSchema", "parameters_json_schema")
-                if name := self.name(fields.get("name")):
-                    description = word(fields.get("description")) or None
-                    tools.append({"name": name, "description": description, "parameters": container(schema)})
-            return [part("tools", self.json(tools))] if tools else []
+    def _prompt(self, raw: str) -> list[Part]:
+        given = container(raw)
+        if isinstance(given, dict) and "parts" not in given:
+            given = raw  # a prompt that happens to be JSON
+        return [self.part(entry) for entry in chat.read_messages(given, "system")]
 
-        return self._once("tools", definitions, make)
+    def _offer(self, raw: str) -> list[Part]:
+        tools = []
+        for definition in map(mapping, sequence(raw)):
+            fields = mapping(first(definition, "function", "toolSpec")) or definition
+            schema = first(fields, "parameters", "input_schema", "inputSchema", "parameters_json_schema")
+            if name := self.name(fields.get("name")):
+                description = word(fields.get("description")) or None
+                tools.append({"name": name, "description": description, "parameters": container(schema)})
+        return [part("tools", self.json(tools))] if tools else []
 
     def _once(self, kind: PartKind, value: Any, make: Callable[[str], list[Part]]) -> list[Part]:
-        if not value:
-            return []
         raw = text_of(value)
-        made = self._made.get((kind, raw)) or self._remember((kind, raw), len(raw), lambda: make(raw))
+        if (made := self._made.get((kind, raw))) is None:
+            outer, self.found = self.found, None
+            try:
+                made = self._remember((kind, raw), _size(raw), make(raw), self.found)
+            finally:
+                self.found = outer
         if made.flaws:
             self.flaws.add(made.flaws)
         return made.parts
 
-    def _listed(self, text: str, role: EventKind) -> list[Part]:
+    def _continued(self, text: str) -> list[Part]:
         """Read a JSON array. A history mostly starts with its thread's previous one, and then only the rest is read."""
-        if role != "user" or not self._thread:
-            return self._extend(_History(), map(bytes, _split(text)), role)
-        history = self._histories.pop(self._thread, None)
-        if history and text.startswith(history.start) and text.startswith(",", len(history.start)):
-            added = _split("[" + text[len(history.start) + 1 :])
-        else:
+        histories, added = self._histories, None
+        if history := histories.pop(self._thread, None):
+            self._size -= history.size + _ENTRY_BYTES
+            if text.startswith(history.start) and text.startswith(",", len(history.start)):
+                added = _split("[" + text[len(history.start) + 1 :])
+        if not (history and added):
             history, added = _History(), _split(text)
-        parts = self._extend(history, map(bytes, added), role)
-        if added:
-            start = text.rstrip()[:-1]
-            grown, history.start = len(start) - len(history.start), start
-            self._histories[self._thread] = history
-            self._spend(grown)
-        return parts
+        parts = self._extend(history, map(bytes, added), "user")
+        if added and histories is self._histories:  # else the cache started afresh, and does not count its Parts
+            history.start = text.rstrip()[:-1]
+            history.size = _ENTRY_BYTES + history.start.__sizeof__() + 4 * len(self._thread) + _PLACE_BYTES * len(parts)
+            if history.flaws:
+                history.size += history.flaws.size()
+            histories[self._thread] = history
+            self._spend(history.size)
+        return parts.copy()
 
     def _extend(self, history: _History, messages: Iterable[bytes], role: EventKind) -> list[Part]:
+        parts = history.parts
         for raw in messages:
             made = self._made.get((role, raw)) or self._message(raw, role)
             if made.flaws:
+                history.flaws = history.flaws or Flaws()
                 history.flaws.add(made.flaws)
             for body in made.parts:
-                history.parts.append(self._named(body, history) if body.call_id else body)
-        self.flaws.add(history.flaws)
-        return history.parts.copy()
+                parts.append(self._named(body, history) if body.call_id else body)
+        if history.flaws:
+            self.flaws.add(history.flaws)
+        return parts
 
     def _message(self, raw: bytes, role: EventKind) -> _Made:
-        def make() -> list[Part]:
+        try:
+            message = _decode(raw)
+        except (ValueError, RecursionError):
             message = parsed(raw.decode())
-            with suppress(RecursionError):
-                if not isinstance(message, str) or raw.startswith(b'"'):
-                    return [self.part(entry) for entry in chat.read_message(message, role)]
-            self.flaws.marks.add("unreadable")
-            return []
-
-        return self._remember((role, raw), len(raw), make)
+        outer, self.found, parts = self.found, None, None
+        try:
+            if not isinstance(message, str) or raw.startswith(b'"'):
+                parts = [self.part(entry) for entry in chat.read_message(message, role)]
+        except RecursionError:
+            pass
+        finally:
+            if parts is None:
+                self.flaws.marks.add("unreadable")
+            flaws, self.found = self.found, outer
+        return self._remember((role, raw), len(raw), parts or [], flaws)
 
     def _named(self, body: Part, history: _History) -> Part:
         """Give a result its call's tool name, as its event will have, so that the store keeps one copy."""
@@ -218,32 +249,27 @@ class Bodies:
             tools[body.call_id] = body.tool if tools.get(body.call_id, body.tool) == body.tool else ""
         if body.tool or not (tool := tools.get(body.call_id)):
             return body
-        named = (self._made.get((tool, body.digest)) or self._rename(body, tool)).parts[0]
-        if body.digest in history.flaws.errors:
+        key = tool, body.digest
+        made = self._made.get(key) or self._remember(key, 0, [part(body.kind, body.text, tool, body.call_id)], None)
+        named = made.parts[0]
+        if history.flaws and body.digest in history.flaws.errors:
             history.flaws.errors.add(named.digest)
         return named
 
-    def _rename(self, result: Part, tool: str) -> _Made:
-        renamed = part(result.kind, result.text, tool, result.call_id)
-        return self._remember((tool, result.digest), len(result.text or ""), lambda: [renamed])
-
-    def _remember(self, key: object, size: int, make: Callable[[], list[Part]]) -> _Made:
-        outer, self.flaws = self.flaws, Flaws()
-        try:
-            parts = make()
-        finally:
-            flaws, self.flaws = self.flaws, outer
-        self._spend(2 * size)
-        made = self._made[key] = _Made(parts, flaws if flaws.marks or flaws.clipped or flaws.errors else None)
+    def _remember(self, key: object, size: int, parts: list[Part], flaws: Flaws | None) -> _Made:
+        """`size` is that of the key."""
+        made = self._made[key] = _Made(parts, flaws)
+        for body in parts:
+            size += _PART_BYTES + _size(body.text or "") + 4 * len(body.call_id)
+        self._spend(size + flaws.size() if flaws else size)
         return made
 
     def _spend(self, size: int) -> None:
-        """Starting afresh when full costs each live run one more parse, and a hit no bookkeeping at all."""
+        """Count a new entry. Starting afresh when full costs each live run one more parse, and a hit no bookkeeping."""
         self._size += size + _ENTRY_BYTES
         if self._size > CACHE_BYTES:
-            for cache in self._made, self._texts, self._names, self._tags, self._histories:
-                cache.clear()
-            self._size = size
+            self._made, self._texts, self._names, self._tags, self._histories = {}, {}, {}, {}, {}
+            self._size = 0
 
     def _salvaged(self, text: str) -> Any:
         """What can be had from messages that are not a sound JSON array: often one cut by a length limit."""
@@ -281,9 +307,14 @@ class Bodies:
         if self._redact is None or not text:
             return text
         if (redacted := self._texts.get(text)) is None:
-            self._spend(len(text))
             redacted = self._texts[text] = self._redact(text)
+            self._spend(_size(text) if redacted is text else _size(text) + _size(redacted))
         return redacted
+
+
+def _size(text: str) -> int:
+    """The bytes of a text's characters. Beyond ASCII each may take four, and Python keeps their UTF-8 as well."""
+    return len(text) if text.isascii() else getsizeof(text) + len(text.encode(errors="surrogatepass"))
 
 
 def _encoded(message: Any) -> bytes:

@@ -71,19 +71,22 @@ def read_messages(messages: Any, role: EventKind = "user") -> list[Entry]:
 
 def read_message(message: Any, role: EventKind = "user") -> list[Entry]:
     """The entries of one message: its reasoning, text, calls and results. Empty text is not an entry."""
-    if isinstance(message, list):
+    if not isinstance(message, dict):
+        if not isinstance(message, list):
+            return _content(message, role)
         if len(message) == 2 and word(message[0]) in _ROLES:  # LangChain's ("human", "Hi")
             return _content(message[1], _ROLES[message[0]])
         return read_messages(message, role)
-    if not isinstance(message, dict):
-        return _content(message, role)
-    if "role" not in message:
-        message = _unwrapped(message)
-    named = word(message.get("role") or message.get("type")).lower().removesuffix("chunk").removesuffix("message")
-    if "role" not in message and named and _ROLES.get(named) in (None, "reasoning"):
-        return _content([message], role)  # a Responses item, or a block with no message around it
+    named = message.get("role")
+    if not (isinstance(named, str) and named in _ROLES):
+        if "role" not in message:
+            message = _unwrapped(message)
+        named = word(message.get("role") or message.get("type")).lower().removesuffix("chunk").removesuffix("message")
+        if "role" not in message and named and _ROLES.get(named) in (None, "reasoning"):
+            return _content([message], role)  # a Responses item, or a block with no message around it
     role = _ROLES.get(named, role)
-    content = first(message, "parts", "content", "contents", "refusal", "text")
+    if (content := message.get("parts")) is None:
+        content = first(message, "content", "contents", "refusal", "text")
     if role == "tool_result" and not (isinstance(content, list) and any(map(_is_result, content))):
         return [_result(message)]
     if _BESIDE_CONTENT.isdisjoint(message):
@@ -100,7 +103,7 @@ def read_message(message: Any, role: EventKind = "user") -> list[Entry]:
 
 def read_call(call: Any) -> Entry:
     """A tool call, from whichever keys it has."""
-    call = mapping(call)
+    call = call if isinstance(call, dict) else mapping(call)
     function = call.get("function")
     fields = call | function if isinstance(function, dict) else call
     name = first(fields, "name", "toolName", "tool_name", "function") or word(call.get("type")).removesuffix("_call")
@@ -115,6 +118,8 @@ def read_call(call: Any) -> Entry:
 
 def read_output(output: Any) -> Entry:
     """What a tool returned, without the message or envelope that a framework put around it."""
+    if isinstance(output, str) and output.startswith("{") and '"content"' not in output and "\\u" not in output:
+        return Entry("tool_result", output)  # every envelope has that key, so this need not be parsed
     value = container(output)
     if isinstance(value, dict):
         message = _unwrapped(value)
@@ -146,12 +151,11 @@ def _unwrapped(message: dict[str, Any]) -> dict[str, Any]:
 def _content(content: Any, role: EventKind) -> list[Entry]:
     """The entries of a message's content. Neighbouring pieces of text are one entry."""
     speaker = "user" if role == "tool_result" else role
-    entries = [
-        entry
-        for block in (content if isinstance(content, list) else [content])
-        for entry in _block(block, speaker)
-        if entry.kind in _ACTS or (entry.text and not entry.text.isspace())
-    ]
+    entries = []
+    for block in content if isinstance(content, list) else (content,):
+        for entry in _block(block, speaker):
+            if (entry.text and not entry.text.isspace()) or entry.kind in _ACTS:
+                entries.append(entry)
     if len(entries) < 2:
         return entries
     joined: list[Entry] = []
@@ -171,7 +175,7 @@ def _block(block: Any, role: EventKind) -> list[Entry]:
     if kind in _TEXTS:
         text = first(block, "text", "content", "refusal")
         return [] if text is None else [Entry(role, text_of(text))]
-    if _is_result(block):
+    if kind in _RESULTS or kind.endswith(_RESULT_ENDINGS):
         return [_result(fields)]
     if kind in _CALLS or kind.endswith("_call"):
         call = read_call(fields)
@@ -239,6 +243,8 @@ def _result(fields: dict[str, Any]) -> Entry:
 
 
 def _result_text(value: Any) -> str:
+    if isinstance(value, str):
+        return value
     if not _are_blocks(value):
         return text_of(value)
     return "\n".join(

@@ -2,7 +2,10 @@
 
 import hashlib
 import re
+from collections.abc import Collection
 from typing import Any
+
+import msgspec
 
 from dueprocess import _attributes as names
 from dueprocess_collector.dialects.bodies import Bodies
@@ -52,13 +55,33 @@ _LABELS = {
 }
 
 
-def conversation_of(attributes: dict[str, Any]) -> str:
+class ContextKeys(msgspec.Struct, frozen=True):
+    """Those of a span's or a resource's attribute keys that say something of its run."""
+
+    conversations: tuple[str, ...]
+    """The first that has a value wins."""
+    names: tuple[tuple[str, str], ...]
+    """Each with its field of Facts. The last that has a value wins."""
+    own: tuple[str, ...]
+
+
+def context_keys(keys: Collection[str]) -> ContextKeys:
+    named = sorted(_FIELDS.keys() & keys, key=_FIELDS.__getitem__, reverse=True)
+    return ContextKeys(
+        tuple(key for key in _CONVERSATION_KEYS if key in keys),
+        tuple((key, _FIELDS[key][1]) for key in named),
+        tuple(key for key in keys if key.startswith("dueprocess.") and key != names.MESSAGE),
+    )
+
+
+def conversation_of(attributes: dict[str, Any], keys: tuple[str, ...] = _CONVERSATION_KEYS) -> str:
     """The conversation that the attributes name; empty if none."""
-    for key in _CONVERSATION_KEYS:
+    for key in keys:
         if key in attributes and (named := word(attributes[key])):
             if "mlflow.traceRequestId" in attributes:
                 named = unquoted(named)
-            named = named.encode(errors="replace").decode()
+            if not named.isascii():
+                named = named.encode(errors="replace").decode()
             if len(named) <= MAX_ID_LENGTH:
                 return named
             return f"{named[: MAX_ID_LENGTH - 17]}-{hashlib.sha256(named.encode()).hexdigest()[:16]}"
@@ -68,7 +91,7 @@ def conversation_of(attributes: dict[str, Any]) -> str:
 def resource_facts(attributes: dict[str, Any], bodies: Bodies) -> Facts:
     """What holds for every span of a resource."""
     facts = Facts()
-    _add_attributes(facts, attributes, bodies)
+    _add_attributes(facts, attributes, context_keys(attributes), bodies)
     facts.declared_agent, facts.agent = facts.agent, ""
     service = bodies.name(attributes.get("service.name"))
     facts.service = "" if service.startswith("unknown_service") else service
@@ -76,13 +99,14 @@ def resource_facts(attributes: dict[str, Any], bodies: Bodies) -> Facts:
     return facts
 
 
-def add_context(facts: Facts, attributes: dict[str, Any], resource: Facts, bodies: Bodies) -> None:
+def add_context(facts: Facts, attributes: dict[str, Any], keys: ContextKeys, resource: Facts, bodies: Bodies) -> None:
     """Add what the span says of its run, and where it is silent, what its resource says."""
     facts.declared_agent, facts.service = resource.declared_agent, resource.service
     facts.version, facts.environment, facts.user = resource.version, resource.environment, resource.user
     facts.task, facts.trial, facts.tags = resource.task, resource.trial, resource.tags
     facts.imported = resource.imported
-    _add_attributes(facts, attributes, bodies)
+    if keys.names or keys.own:
+        _add_attributes(facts, attributes, keys, bodies)
     if not facts.agent and "openinference.span.kind" in attributes:
         facts.agent = bodies.name(mapping(attributes.get("metadata")).get("lc_agent_name"))
 
@@ -99,13 +123,12 @@ def evaluated(attributes: dict[str, Any]) -> bool | None:
     return score >= 0.5 if isinstance(score, int | float) and 0 <= score <= 1 else None
 
 
-def _add_attributes(facts: Facts, attributes: dict[str, Any], bodies: Bodies) -> None:
-    for key in sorted(_FIELDS.keys() & attributes.keys(), key=_FIELDS.__getitem__, reverse=True):
+def _add_attributes(facts: Facts, attributes: dict[str, Any], keys: ContextKeys, bodies: Bodies) -> None:
+    for key, field in keys.names:
         if name := bodies.name(attributes[key]):
-            setattr(facts, _FIELDS[key][1], name)
-    for key in attributes:
-        if key.startswith("dueprocess."):
-            _add_own(facts, key, attributes[key], bodies)
+            setattr(facts, field, name)
+    for key in keys.own:
+        _add_own(facts, key, attributes[key], bodies)
 
 
 def _add_own(facts: Facts, key: str, value: Any, bodies: Bodies) -> None:

@@ -25,6 +25,10 @@ _MODEL_KEYS = frozenset(
     {"gen_ai.input.messages", "gen_ai.output.messages", "gen_ai.request.model", "gen_ai.response.model"}
     | {"gen_ai.usage.input_tokens", "gen_ai.prompt.0.role", "gen_ai.completion.0.content", "gen_ai.prompt"}
 )
+_SETTING_KEYS = frozenset(
+    {"gen_ai.system_instructions", "gen_ai.tool.definitions"}
+    | {"gen_ai.request.available_tools", "llm.request.functions.0.name"}
+)
 _NOT_A_TOOL = "(merged tools)"  # Google's ADK sums up parallel calls in one more tool span
 
 
@@ -47,7 +51,7 @@ def read(span: Span, bodies: Bodies) -> Reading | None:
         if len(reading.inputs or reading.outputs or ()) == 1:
             reading.facts.role = "message"
         reading.outputs = reading.outputs or []
-    if reading.inputs is not None:
+    if reading.inputs is not None and not _SETTING_KEYS.isdisjoint(attributes):
         offered = first(attributes, "gen_ai.tool.definitions", "gen_ai.request.available_tools")
         if offered is None and "llm.request.functions.0.name" in attributes:
             offered = unflatten(attributes, "llm.request.functions.")
@@ -182,10 +186,15 @@ def _blocks(content: Any) -> Any:
 def _add_facts(facts: Facts, attributes: dict[str, Any], bodies: Bodies) -> None:
     get = attributes.get
     model = word(get("gen_ai.request.model") or get("gen_ai.response.model"))
-    facts.model = bodies.name(model.removeprefix(f"{get('gen_ai.provider.name')}/")) or facts.model
-    facts.response_id = word(get("gen_ai.response.id")) or facts.response_id
-    facts.continues |= bool(get("gen_ai.request.previous_response.id") or get("openai.request.previous_response_id"))
-    spent = tokens(first(attributes, "gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens"))
-    made = tokens(first(attributes, "gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"))
+    if "/" in model:
+        model = model.removeprefix(f"{get('gen_ai.provider.name')}/")
+    facts.model = bodies.name(model) or facts.model
+    if "gen_ai.response.id" in attributes:
+        facts.response_id = word(attributes["gen_ai.response.id"]) or facts.response_id
+    if get("gen_ai.request.previous_response.id") or get("openai.request.previous_response_id"):
+        facts.continues = True
+    spent, made = get("gen_ai.usage.input_tokens"), get("gen_ai.usage.output_tokens")
+    spent = tokens(get("gen_ai.usage.prompt_tokens") if spent is None else spent)
+    made = tokens(get("gen_ai.usage.completion_tokens") if made is None else made)
     if spent is not None or made is not None:
         facts.input_tokens, facts.output_tokens = spent, made

@@ -8,6 +8,8 @@ from dueprocess_collector.dialects.execution import read_execution
 from dueprocess_collector.dialects.span import Reading, Span
 from dueprocess_collector.dialects.values import mapping, tokens, word
 
+SIGNS = frozenset({"langfuse.observation.type"})
+
 
 def read(span: Span, bodies: Bodies) -> Reading | None:
     def field(name: str) -> Any:

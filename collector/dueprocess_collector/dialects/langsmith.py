@@ -6,6 +6,8 @@ from dueprocess_collector.dialects.span import Reading, Span
 from dueprocess_collector.dialects.values import first, mapping, word
 from dueprocess_schemas.observation import Facts
 
+SIGNS = frozenset({"langsmith.span.kind"})
+
 
 def read(span: Span, bodies: Bodies) -> Reading | None:
     attributes = span.attributes

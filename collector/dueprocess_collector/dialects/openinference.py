@@ -10,6 +10,8 @@ from dueprocess_collector.dialects.span import Reading, Span
 from dueprocess_collector.dialects.values import first, mapping, tokens, word
 from dueprocess_schemas.observation import Facts, Part
 
+SIGNS = frozenset({"openinference.span.kind", "llm.input_messages.0.message.role"})
+
 _HIDDEN = "__REDACTED__"
 
 

@@ -8,6 +8,7 @@ import msgspec
 MAX_TOKENS = 10**12
 """A count above this is a mistake. Any run's sum of such counts fits in 64 bits."""
 
+_BOOLEANS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
 _decode = msgspec.json.Decoder().decode
 
 
@@ -71,12 +72,12 @@ def integer(value: Any, low: int, high: int) -> int | None:
 
 def tokens(value: Any) -> int | None:
     """A believable count of tokens."""
-    return integer(value, 0, MAX_TOKENS)
+    return value if type(value) is int and 0 <= value <= MAX_TOKENS else integer(value, 0, MAX_TOKENS)
 
 
 def boolean(value: Any) -> bool | None:
     """True or false, also from senders that can write only strings or numbers."""
-    return {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}.get(str(value).lower())
+    return value if isinstance(value, bool) else _BOOLEANS.get(str(value).lower())
 
 
 def unquoted(value: Any) -> Any:

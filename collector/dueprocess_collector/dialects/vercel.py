@@ -6,6 +6,8 @@ from dueprocess_collector.dialects.span import Reading, Span
 from dueprocess_collector.dialects.values import first, tokens, unquoted, word
 from dueprocess_schemas.observation import Facts
 
+SIGNS = frozenset({"ai.operationId", "ai.toolCall.name", "ai.prompt.messages"})
+
 
 def read(span: Span, bodies: Bodies) -> Reading | None:
     attributes = span.attributes
