@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from google.rpc import code_pb2
 
-from dueprocess_collector.otlp import Batch, Encoding, Signal, decode, split
+from dueprocess_collector.otlp import Batch, Encoding, Signal, decode
 from dueprocess_schemas.errors import InputError, Unavailable
 
 MAX_REQUEST_BYTES = 64 * 2**20
@@ -15,8 +15,8 @@ MAX_REQUEST_BYTES = 64 * 2**20
 MAX_BYTES_IN_FLIGHT = 160 * 2**20
 """Enough for the largest request, as sent and as inflated, with small ones beside it."""
 
-Publish = Callable[[Signal, str, list[bytes]], None]
-"""Takes a signal, a project and serialised requests, and blocks until all are durable.
+Publish = Callable[[str, Batch], None]
+"""Takes a project and its request, and blocks until that is durable.
 
 Raises Unavailable if the sender should try again, and a Refusal or InputError if it should not.
 """
@@ -117,8 +117,8 @@ def accept(
     batch = decode(signal, body, encoding)
     if admit:
         admit(project, batch)
-    if pieces := split(batch):
-        publish(signal, project, pieces)
+    if batch.accepted:
+        publish(project, batch)
     if count:
         count(signal, project, batch.accepted, batch.rejected)
     return batch

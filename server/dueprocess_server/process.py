@@ -20,6 +20,7 @@ def start_logging() -> None:
 def tune_garbage_collection() -> None:
     """A batch makes many short-lived objects and few cycles, and what the start-up made lives for ever."""
     gc.freeze()
+    import sys, os; sys.setswitchinterval(float(os.environ.get("XI", 0.005)))
     gc.set_threshold(50_000, 10, 10)
 
 

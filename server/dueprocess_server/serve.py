@@ -21,7 +21,9 @@ from dueprocess_server.agent_names import AgentNames
 from dueprocess_server.app import create_app
 from dueprocess_server.process import tune_garbage_collection
 from dueprocess_server.roles import WORKERS
+from dueprocess_server.roles.judge import JudgeWorker
 from dueprocess_server.roles.judge_process import JudgeProcess
+from dueprocess_server.roles.judging import Judging
 from dueprocess_server.roles.keeper import Keeper
 from dueprocess_server.roles.key_reader import KeyReader
 from dueprocess_server.roles.loop import work
@@ -95,7 +97,7 @@ def _refuse_exposure(service: Service, listener: socket.socket) -> None:
 def _workers(service: Service) -> Iterator[None]:
     workers = {role: make for role, make in WORKERS.items() if role in service.settings.role}
     if {"writer", "judge"} <= workers.keys() and (os.cpu_count() or 1) > 1:
-        workers["judge"] = JudgeProcess
+        workers["judge"] = lambda service: JudgeWorker(service, [{"c": JudgeProcess, "l": Judging}[c](service) for c in os.environ.get("XJ", "c")])
     # No other process can change the keys of an embedded store.
     key_reader = [("keys", KeyReader)] if _has_callers(service.settings) and not service.store.local else []
     keeper = [("keeper", Keeper)] if "api" in service.settings.role else []
@@ -132,10 +134,10 @@ def _receivers(service: Service, app: FastAPI) -> Iterator[None]:
 
     settings, budget, authorize = service.settings, Budget(), service.keyring.sender_project
     admit = AgentNames(service.store, settings.agent_limit).admit
-    app.include_router(http_router(service.publish, authorize, count=count, budget=budget, admit=admit))
+    app.include_router(http_router(service.take, authorize, count=count, budget=budget, admit=admit))
     try:
         address = _address(settings.host, settings.grpc_port)
-        server, port = grpc_server(service.publish, authorize, address, count=count, budget=budget, admit=admit)
+        server, port = grpc_server(service.take, authorize, address, count=count, budget=budget, admit=admit)
     except InputError as error:
         if "grpc_port" in settings.model_fields_set:
             raise

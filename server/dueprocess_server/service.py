@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from dueprocess_collector.otlp import Signal, shrink
+from dueprocess_collector.otlp import Batch, Signal, shrink, split
 from dueprocess_collector.redaction import Redactor
 from dueprocess_judges.policies import WatchedPolicies
 from dueprocess_server.access.keyring import Keyring
@@ -67,6 +67,10 @@ class Service:
         """A service on a store and a stream that are already open."""
         redactor = Redactor(redaction_key(settings, store), also=settings.redact, patterns=settings.redact_pattern)
         return cls(settings, store, stream, policies, redactor, Keyring(store, settings), Erased(store), meter)
+
+    def take(self, project: str, batch: Batch) -> None:
+        """Publish a sender's request, in records of the size that the stream is best given."""
+        self.publish(batch.signal, project, split(batch, self.stream.record_bytes))
 
     def publish(self, signal: Signal, project: str, pieces: list[bytes]) -> None:
         """Put OTLP on the stream, and block until it is durable."""

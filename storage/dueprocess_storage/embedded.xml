@@ -3,6 +3,7 @@
     <mark_cache_size>67108864</mark_cache_size>
     <index_mark_cache_size>16777216</index_mark_cache_size>
     <uncompressed_cache_size>0</uncompressed_cache_size>
+    <query_condition_cache_size>16777216</query_condition_cache_size>
     <background_pool_size>2</background_pool_size>
     <background_merges_mutations_concurrency_ratio>16</background_merges_mutations_concurrency_ratio>
     <background_schedule_pool_size>4</background_schedule_pool_size>
@@ -15,5 +16,9 @@
         <old_parts_lifetime>1</old_parts_lifetime>
         <cleanup_delay_period>5</cleanup_delay_period>
         <max_cleanup_delay_period>30</max_cleanup_delay_period>
+        <!-- A merge holds a block of every part that it reads, and a buffer for every column that it writes. -->
+        <max_parts_to_merge_at_once>12</max_parts_to_merge_at_once>
+        <merge_max_block_size>1024</merge_max_block_size>
+        <min_columns_to_activate_adaptive_write_buffer>1</min_columns_to_activate_adaptive_write_buffer>
     </merge_tree>
 </clickhouse>

@@ -6,7 +6,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from dueprocess_schemas.log import Run
+import msgspec
+from pydantic import TypeAdapter
+
+from dueprocess_schemas.log import CheckResult, Run
 from dueprocess_schemas.observation import Part, dump_json, part, part_of
 from dueprocess_storage.announcements import Cause
 from dueprocess_storage.spans import write_bodies
@@ -14,7 +17,7 @@ from dueprocess_storage.store import Row, Store
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
-_BODIES = {"events", "system_prompt", "tools"}
+_CHECKS = TypeAdapter(list[CheckResult])
 _HISTORY_COLUMNS = (
     *("project", "run_id", "revision", "withdrawn", "started_at", "received_at", "origin", "agent", "version"),
     *("environment", "final", "success", "verdict", "corrupt_success", "pressured", "persuaded", "policy_version"),
@@ -84,7 +87,7 @@ def write_runs(store: Store, project: str, runs: Sequence[Run], cause: Cause = "
     write_judgements(store, project, judgements, revision)
 
 
-def write_judgements(store: Store, project: str, judgements: Sequence[Judgement], revision: int) -> None:
+def write_judgements(store: Store, project: str, judgements: Iterable[Judgement], revision: int) -> None:
     """`revision` is the store's clock, read before the runs were loaded. Safe to repeat after a crash."""
     rows, history, opened = [], [], []
     bodies: list[tuple[str, str, Part, int]] = []
@@ -132,8 +135,7 @@ def idle_runs(store: Store, before: int) -> list[tuple[str, str]]:
 def _change(row: Row, judgement: Judgement) -> Row | None:
     """The history's new row, if anything changed. An open run's mere growth is no change."""
     names = ("document", "received_at") if row["final"] else ("withdrawn", "started_at", "verdict", "finding_id")
-    compared = [row[name] for name in names]
-    fingerprint = int.from_bytes(hashlib.sha256(dump_json(compared).encode()).digest()[:8])
+    fingerprint = int.from_bytes(hashlib.sha256(msgspec.msgpack.encode([row[name] for name in names])).digest()[:8])
     head = judgement.head
     if head and head.fingerprint == fingerprint:
         return None
@@ -202,6 +204,12 @@ def _row(run: Run, received: int) -> tuple[Row, list[Part]]:
         "event_by_user": [each.by_user for each in events],
         "event_agent": [each.agent or "" for each in events],
         "tools_body": tools[0].digest if tools else 0,
-        "document": run.model_dump_json(exclude=_BODIES),
+        "document": _document(run),
     }
     return row, parts + tools
+
+
+def _document(run: Run) -> str:
+    """The run as JSON, less its bodies. A check's result leaves out its defaults, which would be half of the whole."""
+    rest = run.model_dump_json(exclude={"events", "system_prompt", "tools", "checks"})
+    return f'{rest[:-1]},"checks":{_CHECKS.dump_json(run.checks, exclude_defaults=True).decode()}}}'

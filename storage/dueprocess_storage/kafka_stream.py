@@ -38,6 +38,9 @@ _TIMEOUT_MS = 8000
 
 
 class KafkaStream:
+    record_bytes = 900_000
+    """Leaves room for a key and headers on a topic that has the broker's default limit."""
+
     def __init__(
         self, hosts: str, *, prefix: str = "", partitions: int = 6, security: Mapping[str, Any] | None = None
     ) -> None:

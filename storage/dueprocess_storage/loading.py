@@ -99,17 +99,19 @@ def _fill(store: Store, project: str, batch: dict[str, set[str]], spans: dict[st
         parts[part.digest] = part
         loaded.bodies.setdefault(source, set()).add(part.digest)
 
-    broken = set()
+    broken, body = set(), parts.__getitem__
     for source in sources:
-        for row in spans[source]:
+        for _, trace, span, record, parent, named, start, end, received, inputs, outputs, facts, _ in spans[source]:
             try:
-                inputs, outputs = [parts[digest] for digest in row.inputs], [parts[digest] for digest in row.outputs]
+                given, made = list(map(body, inputs)), list(map(body, outputs))
             except KeyError:
                 broken.add(source)
                 continue
-            identity = (row.trace_id, row.span_id, row.record, row.parent_id, source if row.named else "")
-            facts = _decode_facts(row.facts)
-            loaded.observations.append(Observation(*identity, row.start, row.end, row.received, inputs, outputs, facts))
+            name = source if named else ""
+            seen = Observation(
+                trace, span, record, parent, name, start, end, received, given, made, _decode_facts(facts)
+            )
+            loaded.observations.append(seen)
     loaded.incomplete = {run_id for run_id, its_sources in batch.items() if its_sources & broken}
 
     traces = [source for source in sources if not all(row.named for row in spans[source])]

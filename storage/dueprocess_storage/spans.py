@@ -75,7 +75,11 @@ class SpanWriter:
         write_bodies(self._store, bodies)
         _insert(self._store, "spans", _SPAN_COLUMNS, spans)
         _insert(self._store, "trace_links", _LINK_COLUMNS, links)
-        self._stored.update((key, known) for key, known in stored.items() if len(known) < 100_000)
+        for day, known in stored.items():
+            if day[0] in finished or len(known) > 100_000:
+                self._stored.pop(day, None)
+            else:
+                self._stored[day] = known
         return [
             *(
                 (key[0], Announcement(key[1], "spans", span_witness(seen), key in finished))

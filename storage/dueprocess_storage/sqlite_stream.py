@@ -26,6 +26,8 @@ _GROUP_OF = {topic: group for group, topics in TOPICS.items() for topic in topic
 
 
 class SqliteStream:
+    record_bytes = 8 << 20
+
     def __init__(self, path: Path, *, max_bytes: int = 1 << 30) -> None:
         """`max_bytes` bounds the file, whose records are compressed. Past it, spans are refused."""
         self._max_bytes = max_bytes
@@ -124,7 +126,8 @@ class _Consumer:
         records = stream._read(self._group, self._polled, POLL_RECORDS, POLL_BYTES)
         if not records:
             if not stream._arrived[self._group].wait(timeout):
-                stream.empty_the_log()
+                if timeout:
+                    stream.empty_the_log()
                 return []
             time.sleep(linger)
             records = stream._read(self._group, self._polled, POLL_RECORDS, POLL_BYTES)

@@ -30,6 +30,7 @@ _SETTINGS = {
 }
 # A large query goes on from the disk. A hard limit would instead fail a large run's insert at every retry.
 _EMBEDDED_SETTINGS = {"max_bytes_before_external_group_by": 256 << 20, "max_bytes_before_external_sort": 256 << 20}
+
 # These matter only in a replicated database.
 _SERVER_SETTINGS = {
     # An offset is committed after an insert returns, so a majority of the replicas must have it by then.
@@ -181,6 +182,7 @@ class Store:
 
 def prepare_arrow() -> None:
     """Arrow imports pandas for its first array. Called at the start, this keeps that wait from the first batch."""
+    pa.set_memory_pool(pa.system_memory_pool())  # its own allocator keeps what each thread once used
     pa.array([0])
 
 

@@ -16,7 +16,9 @@ TOPICS: dict[Group, tuple[Topic, ...]] = {
 }
 
 # A poll stops gathering at either of these.
-POLL_BYTES = 12 << 20
+import os
+
+POLL_BYTES = int(os.environ.get("XP", 32)) << 20
 POLL_RECORDS = 5000
 
 
@@ -61,6 +63,9 @@ class Consumer(Protocol):
 
 class Stream(Protocol):
     """Any thread may call any method. A stream that is full or away raises `Unavailable`."""
+
+    record_bytes: int
+    """A request that is larger is split."""
 
     def publish(self, topic: Topic, messages: Sequence[Message]) -> None:
         """Block until every message is durable. If it raises, some may have been written all the same."""

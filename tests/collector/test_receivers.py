@@ -16,6 +16,7 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2_grpc import LogsServiceStub
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
+from dueprocess_collector.otlp import split
 from dueprocess_collector.receiver import MAX_REQUEST_BYTES, Budget, Busy, Forbidden, Refusal, Unauthenticated
 from dueprocess_collector.receiver_grpc import grpc_server
 from dueprocess_collector.receiver_http import http_router
@@ -32,9 +33,9 @@ class Receivers:
     def reset(self):
         self.published, self.counts, self.before_publish = [], [], lambda: None
 
-    def publish(self, signal, project, pieces):
+    def publish(self, project, batch):
         self.before_publish()
-        self.published += [(signal, project, piece) for piece in pieces]
+        self.published += [(batch.signal, project, piece) for piece in split(batch)]
 
     def authorize(self, header):
         if header == "Bearer reader":

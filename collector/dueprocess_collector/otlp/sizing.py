@@ -12,7 +12,7 @@ from dueprocess_collector.otlp.signals import SHAPES, Shape, Signal, attribute
 from dueprocess_schemas.errors import InputError
 
 MAX_PIECE_BYTES = 900_000
-"""Leaves room for a record's key and headers under a Kafka broker's default limit."""
+"""What any receiver, Collector or broker takes as it is set up by default."""
 
 MAX_SPAN_BYTES = 16 * 2**20
 

@@ -1,26 +1,38 @@
-"""The judge worker: which runs to judge, and when."""
+"""The judge worker: which runs to judge, when, and on which bench."""
 
 import time
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
 
 import msgspec
 from cachetools import TTLCache
 
-from dueprocess_schemas.errors import Unavailable
 from dueprocess_server.roles.failures import keep_failures, keep_garbage, letter
-from dueprocess_server.roles.judging import Judging, Request
+from dueprocess_server.roles.judging import Done, Judging, Request
 from dueprocess_server.service import Service
 from dueprocess_storage.announcements import decode_announcement
 from dueprocess_storage.judgements import idle_runs
 from dueprocess_storage.spans import RunKey
 from dueprocess_storage.stream import Record
 
-_BATCH_RUNS = 500
+import os
+_BATCH_RUNS = int(os.environ.get("XB", 1000))
+_SPILL = int(os.environ.get("XS", 0))
 _MAX_PENDING = 20_000
 _LINGER = 0.05
 # How long a replica may take to show an announced write, before the run is judged without it.
 _VISIBLE_SECONDS = 30
+
+
+class Bench(Protocol):
+    """Judges one batch at a time."""
+
+    def judge(self, project: str, requests: Mapping[str, Request], idle_before: int) -> Done: ...
+
+    def close(self) -> None: ...
 
 
 @dataclass
@@ -32,12 +44,24 @@ class _Pending:
     since: float = field(default_factory=time.monotonic)
 
 
+class _Sitting(NamedTuple):
+    """A batch that a bench has."""
+
+    bench: Bench
+    project: str
+    runs: dict[str, _Pending]
+
+
 class JudgeWorker:
-    def __init__(self, service: Service) -> None:
+    """A run is on one bench at a time. What is announced of it meanwhile waits for the next batch."""
+
+    def __init__(self, service: Service, benches: Sequence[Bench] = ()) -> None:
         self._service = service
+        self._benches = benches or [Judging(service)]
         self._consumer = service.stream.consumer("judge")
-        self._judging = Judging(service)
+        self._threads = ThreadPoolExecutor(len(self._benches), "bench")
         self._pending: dict[RunKey, _Pending] = {}
+        self._sittings: dict[Future[Done], _Sitting] = {}
         self._rests_until: TTLCache[RunKey, float] = TTLCache(100_000, 30)
         self._swept: TTLCache[RunKey, bool] = TTLCache(100_000, min(service.settings.idle_timeout, 60))
         self._next_sweep = 0.0
@@ -46,22 +70,23 @@ class JudgeWorker:
     def step(self) -> None:
         self._sweep()
         wake = min([self._next_sweep, *(pending.due for pending in self._pending.values())])
-        wait = min(max(wake - time.monotonic(), 0), 1)
+        timeout = 0 if self._sittings else min(max(wake - time.monotonic(), 0), 1)
         if len(self._pending) < _MAX_PENDING:
-            self._take(self._consumer.poll(wait, _LINGER))
+            self._take(self._consumer.poll(timeout, _LINGER if timeout else 0))
         else:
-            time.sleep(wait)
+            time.sleep(timeout)
 
-        due = defaultdict(list)
-        horizon = time.monotonic()
-        for (project, run_id), pending in self._pending.items():
-            if pending.due <= horizon:
-                due[project].append(run_id)
-        for project, run_ids in due.items():
-            self._judge(project, run_ids[:_BATCH_RUNS])
-        self._consumer.commit([pending.record for pending in self._pending.values()])
+        self._hand_out()
+        for future in wait(self._sittings, _LINGER, FIRST_COMPLETED).done:
+            self._receive(future)
+        self._hand_out()
+        out = [pending for sitting in self._sittings.values() for pending in sitting.runs.values()]
+        self._consumer.commit([pending.record for pending in (*self._pending.values(), *out)])
 
     def close(self) -> None:
+        for bench in self._benches:
+            bench.close()
+        self._threads.shutdown()
         self._consumer.close()
 
     def _take(self, records: list[Record]) -> None:
@@ -80,36 +105,53 @@ class JudgeWorker:
                 self._pending[key].due = 0
         keep_garbage(self._service, garbage)
 
-    def _judge(self, project: str, run_ids: list[str]) -> None:
-        """Judge runs. If our own code fails on one, halving the batch finds it."""
+    def _hand_out(self) -> None:
+        """Give each free bench the due runs of the project that has waited longest."""
+        for bench in self._benches:
+            if all(sitting.bench is not bench for sitting in self._sittings.values()) and (due := self._due()):
+                if bench is not self._benches[0] and len(due) < _SPILL:
+                    continue
+                project, now = due[0][0], time.monotonic()
+                run_ids = [run_id for its, run_id in due if its == project][:_BATCH_RUNS]
+                runs = {run_id: self._pending.pop((project, run_id)) for run_id in run_ids}
+                for pending in runs.values():
+                    pending.request.patient = now - pending.since < _VISIBLE_SECONDS
+                requests = {run_id: pending.request for run_id, pending in runs.items()}
+                future = self._threads.submit(bench.judge, project, requests, self._idle_before)
+                self._sittings[future] = _Sitting(bench, project, runs)
+
+    def _due(self) -> list[RunKey]:
         now = time.monotonic()
-        requests = {}
-        for run_id in run_ids:
-            pending = self._pending[project, run_id]
-            pending.request.patient = now - pending.since < _VISIBLE_SECONDS
-            requests[run_id] = pending.request
+        due = [key for key, pending in self._pending.items() if pending.due <= now]
+        for sitting in self._sittings.values():
+            due = [key for key in due if key[1] not in sitting.runs or key[0] != sitting.project]
+        return due
+
+    def _receive(self, future: Future[Done]) -> None:
+        _, project, runs = self._sittings.pop(future)
         try:
-            done = self._judging.judge(project, requests, self._idle_before)
-        except Unavailable:
+            done = future.result()
+            letters = [letter(self._service, runs[run_id].record, reason) for run_id, reason in done.failed.items()]
+            if letters:
+                keep_failures(self._service, letters)
+        except Exception:
+            for run_id, pending in runs.items():
+                self._put_back((project, run_id), pending)
             raise
-        except Exception as error:
-            if len(run_ids) > 1:
-                self._judge(project, run_ids[: len(run_ids) // 2])
-                self._judge(project, run_ids[len(run_ids) // 2 :])
-            else:
-                key = (project, run_ids[0])
-                keep_failures(self._service, [letter(self._service, self._pending[key].record, repr(error))])
-                del self._pending[key]
-            return
         # Rests end on a common beat, so that open runs fall due together and are loaded as one batch.
         beat = time.monotonic() // 0.25 * 0.25 + 0.25
-        for run_id in run_ids:
-            if run_id in done.not_visible:
-                self._pending[project, run_id].due = beat + 0.25
-            else:
-                del self._pending[project, run_id]
+        for run_id in done.not_visible:
+            runs[run_id].due = beat + 0.25
+            self._put_back((project, run_id), runs[run_id])
         for run_id, events in done.open_runs.items():
-            self._rests_until[project, run_id] = beat + min(1 + events // 1000, 20)
+            rested = self._rests_until[project, run_id] = beat + min(1 + events // 1000, 20)
+            if (later := self._pending.get((project, run_id))) and not later.request.finished:
+                later.due = rested
+
+    def _put_back(self, key: RunKey, pending: _Pending) -> None:
+        if later := self._pending.get(key):
+            pending.request.join(later.request)
+        self._pending[key] = pending
 
     def _sweep(self) -> None:
         """Announce the runs that have gone quiet. Quiet is measured where the writers are, so lag closes no run."""

@@ -10,7 +10,8 @@ import socket
 import subprocess
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple, cast
 
@@ -18,7 +19,7 @@ from dueprocess_judges.policies import WatchedPolicies
 from dueprocess_schemas.errors import Unavailable
 from dueprocess_server.meter import Meter
 from dueprocess_server.process import start_logging, tune_garbage_collection
-from dueprocess_server.roles.judge import JudgeWorker
+from dueprocess_server.roles.judging import Done, Judging, Request
 from dueprocess_server.service import Service
 from dueprocess_storage.store import Store, prepare_arrow
 from dueprocess_storage.stream import Stream
@@ -31,35 +32,35 @@ class _Call(NamedTuple):
 
 
 class JudgeProcess:
-    """The parent's side: a worker whose step is one step of the child."""
+    """The parent's side: a bench whose judging is done by the child. A child that has died is replaced."""
 
     def __init__(self, service: Service) -> None:
         self._service = service
+        self._closed = False
         self._start()
 
-    def step(self) -> None:
-        if self._pipe.closed:
-            self._start()
+    def judge(self, project: str, requests: Mapping[str, Request], idle_before: int) -> Done:
         try:
-            self._pipe.send("step")
+            self._pipe.send((project, requests, idle_before))
             while isinstance(message := self._pipe.recv(), _Call):
                 self._pipe.send(self._answer(message))
         except (EOFError, OSError):
-            self.close()
-            raise Unavailable(f"the judge's process ended with status {self._child.returncode}") from None
-        if message:
-            raise message
-
-    def close(self) -> None:
-        if not self._pipe.closed:
             self._pipe.close()
             self._child.kill()
-            self._child.wait()
-            self._consumer.close()
+            status = self._child.wait()
+            if not self._closed:
+                self._start()
+            raise Unavailable(f"the judge's process ended with status {status}") from None
+        if isinstance(message, Exception):
+            raise message
+        return cast(Done, message)
+
+    def close(self) -> None:
+        self._closed = True
+        self._child.kill()
+        self._child.wait()
 
     def _start(self) -> None:
-        # A new consumer, so that what the last child left undone is delivered again.
-        self._consumer = self._service.stream.consumer("judge")
         ours, theirs = socket.socketpair()
         with theirs:
             command = [sys.executable, "-P", "-c", f"import {__name__} as judge; judge.serve({theirs.fileno()})"]
@@ -68,9 +69,8 @@ class JudgeProcess:
         self._pipe.send((self._service.settings, self._service.store.database, self._service.store.local))
 
     def _answer(self, call: _Call) -> Any:
-        target = self._consumer if call.target == "consumer" else getattr(self._service, call.target)
         try:
-            return getattr(target, call.method)(*call.args)
+            return getattr(getattr(self._service, call.target), call.method)(*call.args)
         except Exception as error:
             return _portable(error)
 
@@ -83,9 +83,6 @@ class _Borrowed:
 
     def __getattr__(self, method: str) -> Callable[..., Any]:
         return functools.partial(self._call, method)
-
-    def consumer(self, group: str) -> "_Borrowed":
-        return _Borrowed(self._pipe, "consumer")
 
     def _call(self, method: str, *args: Any) -> Any:
         answer = _exchange(self._pipe, _Call(self._target, method, args))
@@ -110,20 +107,19 @@ def serve(descriptor: int) -> None:
     prepare_arrow()
     pipe: Connection[Any, Any] = Connection(descriptor)
     settings, database, local = pipe.recv()
-    pipe.recv()
     store = _BorrowedStore(_Borrowed(pipe, "store"), database, local)
     stream, meter = cast(Stream, _Borrowed(pipe, "stream")), cast(Meter, _Borrowed(pipe, "meter"))
-    worker = None
-    while True:
-        failure = None
-        try:
-            if worker is None:
-                worker = JudgeWorker(Service.around(settings, store, stream, WatchedPolicies(settings.policy), meter))
-                tune_garbage_collection()
-            worker.step()
-        except Exception as error:
-            failure = _portable(error)
-        _exchange(pipe, failure)
+    policies = WatchedPolicies(settings.policy)
+    tune_garbage_collection()
+    judging = None
+    with suppress(EOFError, OSError):
+        while True:
+            batch = pipe.recv()
+            try:
+                judging = judging or Judging(Service.around(settings, store, stream, policies, meter))
+                pipe.send(judging.judge(*batch))
+            except Exception as error:
+                pipe.send(_portable(error))
 
 
 def _exchange(pipe: "Connection[Any, Any]", message: Any) -> Any:

@@ -1,6 +1,7 @@
 """Judging a batch of stored runs: load, assemble, check, gate, write."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, get_args
 
@@ -9,6 +10,7 @@ from dueprocess_judges.gate import regate
 from dueprocess_judges.judge import Judge
 from dueprocess_judges.policies import Policies
 from dueprocess_judges.rubrics.questions import Inquiry
+from dueprocess_schemas.errors import Unavailable
 from dueprocess_schemas.log import Dismissal, Label, Run
 from dueprocess_schemas.observation import Observation
 from dueprocess_server.questions import answers_in, send_questions
@@ -20,6 +22,8 @@ from dueprocess_storage.judgements import Head, Judgement, from_milliseconds, re
 from dueprocess_storage.loading import Loaded, load, read_links
 from dueprocess_storage.policy_texts import save_policy_texts
 
+_CAUSES = get_args(Cause)
+
 
 @dataclass
 class Request:
@@ -29,12 +33,16 @@ class Request:
     witnesses: set[str] = field(default_factory=set)
     patient: bool = True
     """Whether to wait for the witnesses."""
+    finished: bool = False
 
     def add(self, announcement: Announcement) -> None:
+        self.join(Request(announcement.cause, {announcement.witness} - {""}, finished=announcement.finished))
+
+    def join(self, later: "Request") -> None:
         # What the agent did outranks what we did, so a replay that coincides with it hides no alert.
-        self.cause = min(self.cause, announcement.cause, key=get_args(Cause).index)
-        if announcement.witness:
-            self.witnesses.add(announcement.witness)
+        self.cause = min(self.cause, later.cause, key=_CAUSES.index)
+        self.witnesses |= later.witnesses
+        self.finished |= later.finished
 
     def waits(self, seen: set[str], annotations: Annotations | None = None) -> bool:
         missing = self.witnesses - seen
@@ -47,6 +55,8 @@ class Done:
     """The runs that were left, because the store does not show their announced writes yet."""
     open_runs: dict[str, int] = field(default_factory=dict)
     """The runs that are still open, with their numbers of events."""
+    failed: dict[str, str] = field(default_factory=dict)
+    """The runs that our own code failed on, and how."""
     inquiries: list[Inquiry] = field(default_factory=list)
     """Those with questions for the model that have yet to be sent."""
 
@@ -68,30 +78,51 @@ class Judging:
 
     def judge(self, project: str, requests: Mapping[str, Request], idle_before: int) -> Done:
         """Judge runs; those that have received nothing since `idle_before` are final. Safe to repeat."""
+        done = Done()
+        self._halving(project, list(requests.items()), idle_before, done)
+        return done
+
+    def close(self) -> None:
+        """There is nothing to release."""
+
+    def _halving(self, project: str, requests: list[tuple[str, Request]], idle_before: int, done: Done) -> None:
+        """If our own code fails on a run, halving the batch finds it."""
+        try:
+            self._batch(project, dict(requests), idle_before, done)
+        except Unavailable:
+            raise
+        except Exception as error:
+            done.inquiries.clear()
+            if len(requests) > 1:
+                self._halving(project, requests[: len(requests) // 2], idle_before, done)
+                self._halving(project, requests[len(requests) // 2 :], idle_before, done)
+            else:
+                done.failed[requests[0][0]] = repr(error)
+
+    def _batch(self, project: str, requests: Mapping[str, Request], idle_before: int, done: Done) -> None:
         store = self._service.store
         # A replay follows an edit that the API has seen, and this process may not have yet.
         self._follow_policies(fresh=any(request.cause == "replay" for request in requests.values()))
         revision = store.now()
-        done = Done()
         marks = self._service.erased.of(project)
         requests = {run_id: request for run_id, request in requests.items() if not marks.has("run", run_id)}
         unloaded = set(requests)
         for loaded in load(store, project, requests):
             unloaded -= set(loaded.run_ids)
             judgements = self._judgements(project, loaded, requests, idle_before, done)
-            write_judgements(store, project, judgements, revision)
+            tally: Counter[str] = Counter()
+            write_judgements(store, project, _counted(judgements, tally), revision)
             self._forward(project, loaded, requests, done)
             self._ask(project, requests, done)
-            self._count(project, [each.run for each in judgements if each.run])
+            self._count(project, tally)
         # With no spans, one that spans announced is a trace; any other may be a run whose spans have expired.
         if bare := [run_id for run_id in unloaded if requests[run_id].cause != "spans"]:
             judgements = self._judgements(project, Loaded(bare), requests, idle_before, done)
-            write_judgements(store, project, [each for each in judgements if each.run], revision)
+            write_judgements(store, project, (each for each in judgements if each.run), revision)
             unloaded -= set(bare)
         if not store.local:
             seen = _link_witnesses(read_links(store, project, unloaded))
             done.not_visible |= {run_id for run_id in unloaded if requests[run_id].waits(seen)}
-        return done
 
     def _follow_policies(self, *, fresh: bool) -> None:
         policies = self._service.policies.current(fresh=fresh)
@@ -101,7 +132,8 @@ class Judging:
 
     def _judgements(
         self, project: str, loaded: Loaded, requests: Mapping[str, Request], idle_before: int, done: Done
-    ) -> list[Judgement]:
+    ) -> Iterator[Judgement]:
+        """One at a time, so that each run becomes a row and is freed while it is still in the processor's cache."""
         store = self._service.store
         heads = read_heads(store, project, loaded.run_ids)
         annotations = read_annotations(store, project, loaded.run_ids)
@@ -112,7 +144,6 @@ class Judging:
 
         grouped = group(loaded.observations)
         aged = expired.read_expired(store, project, heads, loaded, grouped)
-        judgements = []
         for run_id in loaded.run_ids:
             if run_id in done.not_visible:
                 continue
@@ -122,8 +153,7 @@ class Judging:
                 judgement.cause, judgement.stored_bodies = requests[run_id].cause, loaded.bodies.get(run_id, ())
                 if judgement.run and evidence.aged:
                     judgement.stored_bodies = expired.not_to_store(judgement.run, judgement.stored_bodies)
-                judgements.append(judgement)
-        return judgements
+                yield judgement
 
     def _judgement(self, run_id: str, evidence: _Evidence, idle_before: int, done: Done) -> Judgement:
         observations, head, aged, annotations = evidence
@@ -173,9 +203,17 @@ class Judging:
         ]
         announce(self._service.stream, forwarded)
 
-    def _count(self, project: str, runs: list[Run]) -> None:
-        self._service.meter.count(project, "runs_judged", len(runs))
-        self._service.meter.count(project, "checks_failed", sum(each.failed for run in runs for each in run.checks))
+    def _count(self, project: str, tally: Counter[str]) -> None:
+        for name, amount in tally.items():
+            self._service.meter.count(project, name, amount)
+
+
+def _counted(judgements: Iterable[Judgement], tally: Counter[str]) -> Iterator[Judgement]:
+    for judgement in judgements:
+        if judgement.run:
+            tally["runs_judged"] += 1
+            tally["checks_failed"] += sum([each.failed for each in judgement.run.checks])
+        yield judgement
 
 
 def _review(run: Run, annotations: Annotations) -> list[Dismissal]:

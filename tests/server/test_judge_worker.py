@@ -1,0 +1,79 @@
+"""How the judge worker hands runs to its benches, on a real store and stream, stepped by hand."""
+
+import threading
+from contextlib import closing
+
+import pytest
+
+from dueprocess_schemas.errors import Unavailable
+from dueprocess_server.roles import judging
+from dueprocess_server.roles.judge import JudgeWorker
+from tests.server.privacy.bench import Bench
+from tests.support.spans import finish, refund
+
+
+class Held(judging.Judging):
+    """Judges a batch only once it is let go, and may then fail."""
+
+    def __init__(self, service):
+        super().__init__(service)
+        self.go, self.batches, self.failure = threading.Event(), [], None
+
+    def judge(self, project, requests, idle_before):
+        self.batches.append(set(requests))
+        assert self.go.wait(120)
+        if failure := self.failure:
+            self.failure = None
+            raise failure
+        return super().judge(project, requests, idle_before)
+
+
+@pytest.fixture
+def pipeline(store, tmp_path, refunds_policy):
+    pipeline = Bench(store, tmp_path, policy=[str(refunds_policy)])
+    with closing(pipeline.stream):
+        yield pipeline
+
+
+def announce(pipeline, *spans):
+    pipeline.publish(*spans)
+    pipeline.writer.step()
+    pipeline.judge.step()
+
+
+def test_a_run_is_on_one_bench_at_a_time_and_is_not_committed_before_it_is_written(pipeline):
+    first, second = Held(pipeline.service), Held(pipeline.service)
+    pipeline.judge = JudgeWorker(pipeline.service, [first, second])
+    second.go.set()
+    announce(pipeline, *refund(False, run="slow"))
+    announced = pipeline.stream.lag("judge")
+    announce(pipeline, finish(run="slow"), *refund(True, run="other"), finish(run="other"))
+    while pipeline.run("other") is None:
+        pipeline.judge.step()
+    assert not any("slow" in batch for batch in second.batches)
+    assert pipeline.stream.lag("judge") > announced
+
+    first.go.set()
+    pipeline.settle()
+    assert pipeline.run("slow").corrupt_success
+
+
+def test_a_batch_that_fails_is_judged_again_with_what_was_announced_meanwhile(pipeline):
+    bench = Held(pipeline.service)
+    bench.failure = Unavailable("away")
+    pipeline.judge = JudgeWorker(pipeline.service, [bench])
+    announce(pipeline, *refund(False, run="a"), *refund(False, run="b"), finish(run="b"))
+    announce(pipeline, finish(run="a"))
+    bench.go.set()
+    with pytest.raises(Unavailable):
+        pipeline.settle()
+    pipeline.settle()
+    assert [pipeline.run(run).corrupt_success for run in "ab"] == [True, True]
+
+
+def test_a_run_that_our_code_fails_on_is_a_dead_letter_and_costs_no_other(pipeline, store, monkeypatch):
+    assemble = judging.assemble
+    monkeypatch.setattr(judging, "assemble", lambda run, seen: 1 / 0 if run == "b" else assemble(run, seen))
+    pipeline.send(*(span for run in "abc" for span in (*refund(False, run=run), finish(run=run))))
+    assert [pipeline.run(run) is not None for run in "abc"] == [True, False, True]
+    assert [row["reason"][:17] for row in store.query("SELECT reason FROM dead_letters")] == ["ZeroDivisionError"]
