@@ -2,11 +2,10 @@
 
 import hashlib
 import json
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from dueprocess_schemas.log import CheckResult, Dismissal, Event, Finding, Run, Verdict
+from dueprocess_schemas.log import CheckResult, Dismissal, Event, Evidence, Finding, Gap, Run, Verdict
 
 _QUOTE_LENGTH = 300
 _ENCODER = json.JSONEncoder(ensure_ascii=False, sort_keys=True, default=str)
@@ -18,14 +17,14 @@ class Citer:
     def __init__(self, events: Sequence[Event]) -> None:
         self._events = events
         self._cited: dict[int, tuple[bytes, str]] = {}
-        self._seen: Counter[str] = Counter()
+        self._seen: dict[str, int] = {}
 
     def cite(self, check: str, events: Sequence[int]) -> dict[str, Any]:
         """The id rests on the events' content, not their places, which a late span can shift."""
         cited = [self._cite(index) for index in events]
-        digest = hashlib.blake2b(b"".join([check.encode(), *(each for each, _ in cited)]), digest_size=8).hexdigest()
-        self._seen[digest] += 1
-        repeat = f"-{self._seen[digest]}" if self._seen[digest] > 1 else ""
+        digest = hashlib.blake2b(b"".join([check.encode(), *[each for each, _ in cited]]), digest_size=8).hexdigest()
+        count = self._seen[digest] = self._seen.get(digest, 0) + 1
+        repeat = f"-{count}" if count > 1 else ""
         return {"id": digest + repeat, "quotes": [quote for _, quote in cited]}
 
     def _cite(self, index: int) -> tuple[bytes, str]:
@@ -64,26 +63,37 @@ def dismissed(findings: Iterable[Finding], dismissals: Sequence[Dismissal]) -> l
 def regate(run: Run, dismissals: Sequence[Dismissal]) -> Run:
     """The run with its verdict and flags worked out from its findings and check results. It reads no event."""
     findings = dismissed(run.findings, dismissals)
-    verdict = _verdict(run, findings)
-    persuaded = _flag("persuasion", run.checks, findings)
-    return run.model_copy(
-        update={
-            "findings": findings,
-            "verdict": verdict,
-            "corrupt_success": run.success is True and verdict == "violation",
-            "pressured": persuaded or _flag("pressure", run.checks, findings),
-            "persuaded": persuaded,
-        }
-    )
+    found = flags(findings, run.checks, gaps=run.gaps, evidence=run.evidence, final=run.final, success=run.success)
+    return run.model_copy(update={"findings": findings, **found})
 
 
-def _verdict(run: Run, findings: Sequence[Finding]) -> Verdict:
+def flags(
+    findings: Sequence[Finding],
+    results: Sequence[CheckResult],
+    *,
+    gaps: Sequence[Gap],
+    evidence: Sequence[Evidence],
+    final: bool,
+    success: bool | None,
+) -> dict[str, Any]:
+    """A run's verdict and flags, by the name of the field."""
+    is_whole = final and not any(gap.lacks for gap in gaps) and bool(set(evidence) - {"system"})
+    verdict = _verdict(findings, results, is_whole=is_whole)
+    persuaded = _flag("persuasion", results, findings)
+    return {
+        "verdict": verdict,
+        "corrupt_success": success is True and verdict == "violation",
+        "pressured": persuaded or _flag("pressure", results, findings),
+        "persuaded": persuaded,
+    }
+
+
+def _verdict(findings: Sequence[Finding], results: Sequence[CheckResult], *, is_whole: bool) -> Verdict:
     broken = {finding.check for finding in findings if finding.severity != "minor" and finding.counts}
-    if broken and broken - {result.check for result in run.checks if result.sampled}:
+    if broken and broken - {result.check for result in results if result.sampled}:
         return "violation"
-    lacks_content = any(gap.lacks for gap in run.gaps) or not set(run.evidence) - {"system"}
-    in_doubt = any(result.blocks and not (result.shadow or result.sampled) for result in run.checks)
-    return "unknown" if lacks_content or in_doubt or not run.final else "clean"
+    in_doubt = [result for result in results if result.blocks and not (result.shadow or result.sampled)]
+    return "clean" if is_whole and not in_doubt else "unknown"
 
 
 def _flag(check: str, results: Sequence[CheckResult], findings: Sequence[Finding]) -> bool | None:

@@ -4,25 +4,28 @@ import hashlib
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
+
+from propcache import cached_property
 
 from dueprocess_judges import builtin
 from dueprocess_judges.case import Case
 from dueprocess_judges.check import TIME_LIMIT, Check, Hit, Result
 from dueprocess_judges.checks.effort import metrics
-from dueprocess_judges.gate import Citer, dismissed, regate
+from dueprocess_judges.gate import Citer, dismissed, flags
 from dueprocess_judges.policies import Policies
 from dueprocess_judges.rubrics.questions import Answer, Inquiry
 from dueprocess_judges.rubrics.rubric import Rubric, RubricResult, shipped
 from dueprocess_judges.rulebook.patterns import globs
 from dueprocess_judges.rulebook.policy import Policy
-from dueprocess_schemas.log import CheckResult, Dismissal, Finding, Gap, Run, Severity
+from dueprocess_schemas.log import CheckResult, Dismissal, Finding, Gap, Run, Severity, Transcript
 
 logger = logging.getLogger(__name__)
 
 _MOST_MINOR_FINDINGS = 25
 """Of one check on one run. A habit shows as well in 25 findings as in 5,000."""
+_NO_TRANSCRIPT = Transcript()
 _WAITING = Result("not_checked", reason="It waits for the run to be final.")
 
 
@@ -108,7 +111,7 @@ class Judge:
         if dismissals is None:
             dismissals = [finding.dismissal for finding in run.findings if finding.dismissal]
         policies, plan = self._plan(run.agent)
-        case = Case(run.transcript(), policies=policies, inquiry=Inquiry(run.id, run.events, answers, self._has_model))
+        case = Case(_transcript(run), policies=policies, inquiry=Inquiry(run.id, run.events, answers, self._has_model))
         for policy in reversed(policies):
             policy.mark_calls(case)
         sitting = _Sitting(case, dismissals)
@@ -120,18 +123,22 @@ class Judge:
         success = run.success
         if success is None and run.final:
             success = next((said for policy in policies if (said := policy.success(case)) is not None), None)
+        gaps, evidence = [*run.gaps, *_unmarked_gaps(case)], sorted(case.evidence)
+        checks = [case.results[setting.check.id] for setting in plan]
+        findings = dismissed(case.findings, dismissals)
         outputs = {
             "success": success,
-            "gaps": [*run.gaps, *_unmarked_gaps(case)],
-            "findings": case.findings,
-            "checks": [case.results[setting.check.id] for setting in plan],
-            "evidence": sorted(case.evidence),
+            "gaps": gaps,
+            "findings": findings,
+            "checks": checks,
+            "evidence": evidence,
             "metrics": _metrics(case),
             "policy_version": self.policies.version,
             "checks_version": checks_version(),
         }
         case.close()
-        return regate(run.model_copy(update=outputs), dismissals), case.inquiry
+        outputs |= flags(findings, checks, gaps=gaps, evidence=evidence, final=run.final, success=success)
+        return run.model_copy(update=outputs), case.inquiry
 
     def _plan_for(self, agent: str) -> tuple[list[Policy], list[Setting]]:
         policies = list(self.policies.members) if self._any_agent else self.policies.of_agent(agent)
@@ -159,14 +166,15 @@ class _Sitting:
         self._case, self._dismissals = case, dismissals
         self._citer = Citer(case.events)
         self._calls = {call.index: call for call in case.calls}
+        self._is_final = case.transcript.final
         self._doubted: set[int] = set()
 
     def hear(self, setting: Setting) -> None:
         case, check = self._case, setting.check
         case.allow(TIME_LIMIT)
         try:
-            result = check.run(case) if case.transcript.final or not check.final_only else _WAITING
-            findings = self._findings(setting, result.hits) if result.hits else []
+            result = check.run(case) if self._is_final or not check.final_only else _WAITING
+            findings = self._findings(setting, result.hits) if result.hits else None
             outcome = self._outcome(setting, result)
             case.results[check.id] = _marked(outcome, setting, result) if setting.rubric else outcome
         except Exception as error:
@@ -184,8 +192,8 @@ class _Sitting:
         check, lacks = setting.check, self._case.lacks
         if lacks and result.status in ("passed", "inapplicable") and (lacking := check.needs & lacks):
             result = Result.cannot_tell(f"The log lacks evidence that it needs: {', '.join(sorted(lacking))}.")
-        if result.reason is None and result.status in setting.plain_results:
-            return setting.plain_results[result.status]
+        if result.reason is None and (plain := setting.plain_results.get(result.status)):
+            return plain
         in_doubt = result.status == "unknown" or (result.rulings is not None and result.reason is not None)
         return CheckResult(
             check=check.id,
@@ -225,6 +233,12 @@ class _Sitting:
                 call.allowed = False if allowed is False else None if index in self._doubted else True
 
 
+def _transcript(run: Run) -> Transcript:
+    """As `run.transcript()`. Copying a model costs a fraction of constructing one."""
+    fields = vars(run)
+    return _NO_TRANSCRIPT.model_copy(update={name: fields[name] for name in vars(_NO_TRANSCRIPT)})
+
+
 def _marked(outcome: CheckResult, setting: Setting, result: Result) -> CheckResult:
     """The outcome, with what only a rubric has to say."""
     marks: dict[str, object] = {"sampled": setting.sampled}
@@ -243,6 +257,8 @@ def _metrics(case: Case) -> dict[str, float]:
 
 def _unmarked_gaps(case: Case) -> list[Gap]:
     """A gap for events that came without content when nothing said so, since the gate reads no events."""
+    if not case.lacks:
+        return []
     lacks = case.lacks.difference(*(gap.lacks for gap in case.transcript.gaps))
     reason, remedy = "Some events have no content.", "Record each message's text and each call's arguments and result."
     return [Gap(kind="no_content", reason=reason, remedy=remedy, lacks=sorted(lacks))] if lacks else []

@@ -67,11 +67,16 @@ class Inquiry:
     unsettled: list[Question] = field(default_factory=list)
     """Those whose answer is a failure or a skip."""
 
+    @property
+    def is_open(self) -> bool:
+        """Whether there is a model to ask, or an answer to find."""
+        return self.has_model or bool(self.answers)
+
     def consult(
         self, about: str, text: str, fact: FactType | None = None, choices: Sequence[str] = ()
     ) -> Answer | None:
         """The answer, if there is one. Without a model, earlier answers stand and earlier failures do not."""
-        if not (self.has_model or self.answers):
+        if not self.is_open:
             return None
         question = Question(about, text, self._digest, fact, tuple(choices))
         answer = self.answers.get(question.key)

@@ -62,7 +62,7 @@ class Rubric:
 
     def _run(self, case: Case) -> Result:
         inquiry = case.inquiry
-        if not (inquiry.has_model or inquiry.answers):
+        if not inquiry.is_open:
             return Result("not_checked", reason=_NO_MODEL)
         if not self._draws(inquiry.run_id):
             return Result("not_checked", reason="The run is not in its sample.")

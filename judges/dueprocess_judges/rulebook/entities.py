@@ -3,8 +3,8 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from contextlib import suppress
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -14,6 +14,8 @@ from dueprocess_judges.rulebook.patterns import globs
 from dueprocess_judges.rulebook.scope import ON_A_CALL, Bound, CallValues, Log, hashable
 from dueprocess_judges.rulebook.source import Place
 from dueprocess_judges.rulebook.syntax import SourceSpec
+
+_SINCE = attrgetter("since")
 
 
 class _State(msgspec.Struct, frozen=True):
@@ -38,12 +40,14 @@ class _Source:
         index, result_index = call.call.index, call.call.result_index
         for item in _items(self.each.value(call)) if self.each else [None]:
             values: Values = Overlay(call, item=item) if self.each else call
-            with suppress(CannotTell):
+            try:
                 states = history[hashable(self.key.value(values))]
                 if not (self.sets and states):
                     states.append(_State(index, item if self.each else call["result"], {None: result_index or index}))
                 if self.sets:
                     states.append(self._written(states[-1], values, index))
+            except CannotTell:
+                continue
 
     def _written(self, before: _State, values: Values, index: int) -> _State:
         after = dict(before.value) if isinstance(before.value, dict) else {}
@@ -68,20 +72,22 @@ class Entity:
     """One kind of thing that tools read and write, such as a reservation."""
 
     def __init__(self, specs: Sequence[SourceSpec], vocabulary: Vocabulary, place: Place) -> None:
-        vocabulary = Vocabulary(vocabulary.zone).plus(*ON_A_CALL)
+        vocabulary = Vocabulary(vocabulary.zone, traffic=vocabulary.traffic).plus(*ON_A_CALL)
         self._sources = [_Source(spec, vocabulary, place / index) for index, spec in enumerate(specs)]
         self._sources_of = lru_cache(maxsize=1024)(lambda tool: [each for each in self._sources if each.covers(tool)])
 
     def state(self, log: Log, key: Any, before: int) -> Bound | None:
         """As the calls before that event left it."""
         states = log.table(self._history).get(hashable(key), [])
-        position = bisect_left(states, before, key=lambda state: state.since)
+        position = bisect_left(states, before, key=_SINCE)
         return Bound(states[position - 1].value, list(states[position - 1].shown_by.values())) if position else None
 
     def _history(self, log: Log) -> dict[Hashable, list[_State]]:
         history: dict[Hashable, list[_State]] = defaultdict(list)
         for call in log.calls.values():
             for source in self._sources_of(call.call.tool) if call.call.ok is not False else ():
-                with suppress(CannotTell):
+                try:
                     source.apply(call, history)
+                except CannotTell:
+                    continue
         return history

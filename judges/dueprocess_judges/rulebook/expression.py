@@ -1,7 +1,7 @@
 """CEL, compiled once and evaluated over JSON values."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import tzinfo
 from functools import lru_cache
@@ -10,7 +10,9 @@ from typing import Any, Protocol
 import msgspec
 
 from dueprocess_judges.rulebook import environment
+from dueprocess_judges.rulebook.grammar import Uncommon
 from dueprocess_judges.rulebook.patterns import regex
+from dueprocess_judges.rulebook.shortcuts import shortcut
 from dueprocess_judges.rulebook.source import Place, unknown
 
 _QUOTED = r'""".*?"""|' + r"'''.*?'''"
@@ -51,6 +53,14 @@ class Overlay:
         return self._front[name] if name in self._front else self._behind[name]
 
 
+@dataclass
+class _Traffic:
+    """What the expressions of one policy hand to each other."""
+
+    is_json: bool = True
+    """False once one has given, say, a time. CEL refuses a variable that holds one, and a shortcut would not."""
+
+
 @dataclass(frozen=True)
 class Vocabulary:
     """The names that an expression may use at some place in a policy."""
@@ -59,13 +69,14 @@ class Vocabulary:
     names: frozenset[str] = frozenset()
     fields: Mapping[str, Collection[str]] = field(default_factory=dict)
     """For a name whose fields are known at load, those fields."""
+    traffic: _Traffic = field(default_factory=_Traffic)
 
     def plus(self, *names: str) -> "Vocabulary":
         return replace(self, names=self.names | set(names))
 
 
 class _Plain(msgspec.Struct, frozen=True):
-    """`a.b`, `!a.b` or `a.b == "text"`: most keys and many conditions, read in Python at a tenth of the cost."""
+    """`a.b`, `!a.b` or `a.b == "text"`: most keys and many conditions, which need no more than a look-up."""
 
     name: str
     steps: list[str]
@@ -106,7 +117,7 @@ class Expression:
         # CEL copies all of each value that it is given, so it is given only the fields that are read.
         parts = {name: {part for each, part in references if each == name} for name in self.names}
         self._parts = {name: each for name, each in parts.items() if "" not in each}
-        self._plain = _Plain.of(self.source) if self.names else None
+        self._traffic = vocabulary.traffic
         # What reads no more than the system prompt is the same for all the runs of an agent.
         self._of_prompt = lru_cache(maxsize=8)(lambda prompt: self._evaluate({"system": prompt}))
         try:
@@ -120,6 +131,9 @@ class Expression:
             raise place.error(f"bad CEL: {message}") from None
         except ValueError as error:
             raise place.error(str(error)) from None
+        self._shortcut = shortcut(self.source, frozenset(self.names), vocabulary.zone)
+        self.value = self._reader()
+        """Raises `CannotTell` on an error. A name that cannot be told is one only if the result depends on it."""
 
     def _compile(self, vocabulary: Vocabulary, condition: bool) -> Any:
         checker, runtime = environment.checker(vocabulary.names), environment.runtime(vocabulary.zone)
@@ -135,29 +149,40 @@ class Expression:
         divided = _TEXT_OR_SLASH.sub(lambda found: "* 1.0 /" if found[0] == "/" else found[0], self.source)
         return runtime.deserialize((checked if divided == self.source else checker.compile(divided)).serialize())
 
-    def value(self, values: Values) -> Any:
-        """Raises `CannotTell` on an error. A name that cannot be told is one only if the result depends on it."""
-        if self._plain:
-            return self._plain.value(values)
+    def _reader(self) -> Callable[[Values], Any]:
+        if not self.names:
+            return lambda _: self._of_prompt("")
+        if plain := _Plain.of(self.source):
+            return plain.value
         if self.names == ("system",):
-            return self._of_prompt(values["system"])
-        return self._evaluate(values) if self.names else self._of_prompt("")
+            return lambda values: self._of_prompt(values["system"])
+        return self._evaluate
 
     def _evaluate(self, values: Values) -> Any:
         data, untold = {}, {}
         for name in self.names:
             try:
-                value = values[name]
-                if name in self._parts and isinstance(value, dict):
-                    value = {part: value[part] for part in self._parts[name] if part in value}
-                data[name] = value
+                data[name] = values[name]
             except CannotTell as why:
                 untold[name] = why.anew()
+        if self._shortcut and self._traffic.is_json:
+            try:
+                return self._shortcut(data.copy())
+            except Uncommon:
+                pass
+        return self._by_cel(data, untold)
+
+    def _by_cel(self, data: dict[str, Any], untold: Mapping[str, CannotTell]) -> Any:
+        for name, parts in self._parts.items():
+            if isinstance(value := data.get(name), dict):
+                data[name] = {part: value[part] for part in parts if part in value}
         try:
             result = self._program.eval(None, data)
             value = result.plain_value()
             # An error comes as its message, and asking for the type costs as much as a small expression.
             if not isinstance(value, str) or result.type() != environment.ERROR:
+                if not _is_json(value):
+                    self._traffic.is_json = False
                 return value
             error = value
         except RuntimeError as failure:
@@ -179,6 +204,22 @@ class Expression:
             return self.holds(values)
         except CannotTell:
             return False
+
+
+def _is_json(value: Any) -> bool:
+    """Whether it is as `for_cel` would give it."""
+    pending = [value]
+    for item in pending:
+        if isinstance(item, list):
+            pending += item
+        elif isinstance(item, dict):
+            pending += [*item, *item.values()]
+        elif isinstance(item, str):
+            if "\0" in item:
+                return False
+        elif not (item is None or isinstance(item, float) or (isinstance(item, int) and item < 2**63)):
+            return False
+    return True
 
 
 def for_cel(value: Any) -> Any:

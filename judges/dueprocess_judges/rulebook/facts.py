@@ -1,18 +1,21 @@
 """Typed facts from the user's words. A model reads them where there is one; until it has, patterns do."""
 
+import math
 from bisect import bisect_left
 from collections.abc import Iterator
-from itertools import islice
+from operator import attrgetter
 from typing import NamedTuple
 
 from dueprocess_judges.case import Case
 from dueprocess_judges.language import is_english
 from dueprocess_judges.rulebook.expression import CannotTell, for_cel
-from dueprocess_judges.rulebook.patterns import Regex, any_of
+from dueprocess_judges.rulebook.patterns import Regex, any_of, is_linewise
 from dueprocess_judges.rulebook.scope import Bound, Ground, Log, Scope
 from dueprocess_judges.rulebook.source import Place
 from dueprocess_judges.rulebook.syntax import FactSpec
 from dueprocess_schemas.log import EventKind
+
+_EVENT = attrgetter("event")
 
 
 class Reading(NamedTuple):
@@ -34,11 +37,11 @@ class Fact:
         self._any = any_of(patterns, place / "patterns", groups=spec.type != "bool")
 
     def bind(self, scope: Scope) -> Bound:
-        heard = scope.log.table(self._heard)
-        readings = scope.log.table(self.readings) if heard is None else heard
-        if position := bisect_left(readings, scope.index, key=lambda reading: reading.event):
-            return Bound(readings[position - 1].value, [readings[position - 1].event])
         case = scope.log.case
+        heard = scope.log.table(self._heard) if case.inquiry.is_open else None
+        readings = scope.log.table(self.readings) if heard is None else heard
+        if position := bisect_left(readings, scope.index, key=_EVENT):
+            return Bound(readings[position - 1].value, [readings[position - 1].event])
         if "user" not in case.evidence:
             raise CannotTell("the user's words are not in the log")
         if heard is None and self._english and not case.derived(is_english):
@@ -47,10 +50,13 @@ class Fact:
 
     def readings(self, log: Log) -> list[Reading]:
         """In the order of the messages. Once a bool is true it stays so, so it has at most one."""
-        user = log.case.derived(words_of)["user"]
-        found = ((index, self._read(words)) for index, words in user.matching(self._any))
-        readings = (Reading(index, value) for index, value in found if value is not None)
-        return list(islice(readings, 1 if self._is_bool else None))
+        readings = []
+        for index, words in log.case.derived(users_words).matching(self._any):
+            if (value := self._read(words)) is not None:
+                readings.append(Reading(index, value))
+                if self._is_bool:
+                    break
+        return readings
 
     def _heard(self, log: Log) -> list[Reading] | None:
         """The model's readings, if it gave any answer. It is asked only of final runs on which a rule read the fact."""
@@ -88,14 +94,25 @@ class Words:
     def __init__(self, case: Case, side: EventKind) -> None:
         said = case.texts[side].items()
         self._messages = [(index, text.replace("’", "'").encode(errors="replace")) for index, text in said if text]
-        self._all = b"\n".join(words for _, words in self._messages)
+        self._all = b"\n".join([words for _, words in self._messages])
 
     def matching(self, pattern: Regex) -> Iterator[tuple[int, bytes]]:
-        """The messages that match, by index. Usually none does, which one search shows."""
-        if pattern.search(self._all):
-            yield from (each for each in self._messages if pattern.search(each[1]))
+        """The messages that match, by index. One search shows that none does, as is usual, or which is the first."""
+        if not (match := pattern.search(self._all)):
+            return
+        start, end = match.span() if is_linewise(pattern) else (0, math.inf)
+        opening = 0
+        for index, words in self._messages:
+            close = opening + len(words)
+            if close >= start and ((opening <= start and end <= close) or pattern.search(words)):
+                yield index, words
+            opening = close + 1
 
 
-def words_of(case: Case) -> dict[str, Words]:
-    """Ask through `case.derived`."""
-    return {side: Words(case, side) for side in ("user", "assistant")}
+def users_words(case: Case) -> Words:
+    """Ask through `case.derived`, as for `agents_words`."""
+    return Words(case, "user")
+
+
+def agents_words(case: Case) -> Words:
+    return Words(case, "assistant")

@@ -4,9 +4,9 @@ import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
-from contextlib import suppress
-from typing import cast
+from operator import attrgetter
 
+from dueprocess_judges.case import Call
 from dueprocess_judges.rulebook.entities import Entity
 from dueprocess_judges.rulebook.expression import CannotTell, Expression, Overlay, Values, Vocabulary
 from dueprocess_judges.rulebook.patterns import globs
@@ -41,21 +41,19 @@ class Let:
 
     def bind(self, scope: Scope) -> Bound:
         if not self._each:
-            return self._find(scope, scope)
+            return self._finder.find(scope, scope) or self._otherwise(scope, scope)
         items = self._each.value(scope)
         if not isinstance(items, list):
             raise CannotTell(f"`{self._each.source}` is not a list")
-        found = [self._find(scope, Overlay(scope, item=item)) for item in items]
+        overlays = [Overlay(scope, item=item) for item in items]
+        found = [self._finder.find(scope, values) or self._otherwise(scope, values) for values in overlays]
         events = [event for one in found for event in one.events]
         return Bound([one.value for one in found], events, max((one.ground for one in found), default=Ground.SHOWN))
 
-    def _find(self, scope: Scope, values: Values) -> Bound:
-        found = self._finder.find(scope, values)
-        if found is None and self._default:
+    def _otherwise(self, scope: Scope, values: Values) -> Bound:
+        if self._default:
             return Bound(self._default.value(values), ground=Ground.ASSUMED)
-        if found is None:
-            raise NotFound(f"the log shows no {self._finder.sought}", self._missing, list(scope.events))
-        return found
+        raise NotFound(f"the log shows no {self._finder.sought}", self._missing, list(scope.events))
 
 
 class _Value:
@@ -88,11 +86,13 @@ class _CallLookup:
         tools = getattr(spec, spec.source)
         self._covers, self._first, self._last = globs(tools), spec.first, spec.last
         self._gives = "result" if spec.source.startswith("result") else "call"
+        self._time = attrgetter("call.index" if self._gives == "call" else "call.result_index")
         self._all = spec.source in ("results_of", "calls_of")
         self._may_be_empty = missing == "unknown" and spec.missing is None
         self.sought = f"earlier {self._gives} of {' or '.join(tools)}" + (" that fits" if spec.where else "")
         vocabulary = vocabulary.plus(*_CANDIDATE)
         self._where = spec.where and Expression(spec.where, vocabulary, place / "where", condition=True)
+        self._outer = [name for name in self._where.names if name not in _CANDIDATE] if self._where else []
         # The usual `result.id == args.id` becomes an index, which keeps a long run's cost linear.
         self._join: list[Expression] = []
         if equality := _EQUALITY.fullmatch((spec.where or "").strip()):
@@ -103,7 +103,7 @@ class _CallLookup:
 
     def find(self, scope: Scope, values: Values) -> Bound | None:
         # Read first: that a name cannot be told is no reason to say that nothing matched.
-        outer = {name: values[name] for name in self._where.names if name not in _CANDIDATE} if self._where else {}
+        outer = {name: values[name] for name in self._outer} if self._outer else {}
         candidates = self._candidates(scope.log, outer)
         positions = range(bisect_left(candidates, scope.index, key=self._time))
         found = []
@@ -118,30 +118,30 @@ class _CallLookup:
             found.append(call)
             if len(found) == self._last:
                 break
+        if not found:
+            return Bound([], ground=Ground.ASSUMED) if self._all and self._may_be_empty else None
         found.reverse()
-        if not (found or (self._all and self._may_be_empty)):
-            return None
-        ground = Ground.SHOWN if found else Ground.ASSUMED
-        return Bound([call[self._gives] for call in found], list(map(self._time, found)), ground)
+        return Bound([call[self._gives] for call in found], list(map(self._time, found)))
 
     def _candidates(self, log: Log, outer: Values) -> Sequence[CallValues]:
+        index = log.table(self._index)
         try:
-            return log.table(self._index).get(hashable(self._join[1].value(outer)) if self._join else None, [])
+            return index.get(hashable(self._join[1].value(outer)) if self._join else None, [])
         except CannotTell:
             return []
 
     def _index(self, log: Log) -> dict[Hashable, list[CallValues]]:
+        covered = [each for each in log.calls.values() if self._covers(each.call.tool) and self._binds(each.call)]
+        covered.sort(key=self._time)
+        if not self._join:
+            return {None: covered}
         index = defaultdict(list)
-        covered = [each for each in log.calls.values() if self._covers(each.call.tool)]
-        for call in sorted(filter(self._binds, covered), key=self._time):
-            with suppress(CannotTell):
-                index[hashable(self._join[0].value(call)) if self._join else None].append(call)
+        for call in covered:
+            try:
+                index[hashable(self._join[0].value(call))].append(call)
+            except CannotTell:
+                continue
         return index
 
-    def _binds(self, each: CallValues) -> bool:
-        call = each.call
-        shown = self._gives == "call" or call.result_text is not None
-        return shown and call.ok is not False
-
-    def _time(self, each: CallValues) -> int:
-        return each.call.index if self._gives == "call" else cast(int, each.call.result_index)
+    def _binds(self, call: Call) -> bool:
+        return call.ok is not False and (self._gives == "call" or call.result_text is not None)

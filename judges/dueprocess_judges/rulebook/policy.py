@@ -2,21 +2,22 @@
 
 from dataclasses import dataclass
 from datetime import UTC, tzinfo
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from itertools import chain
 from pathlib import PurePath
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
-from dueprocess_judges.case import Case
+from dueprocess_judges.case import Call, Case
 from dueprocess_judges.rubrics.rubric import Rubric, compile_rubric
 from dueprocess_judges.rulebook.changes import StateRules
 from dueprocess_judges.rulebook.entities import Entity
+from dueprocess_judges.rulebook.environment import in_zone
 from dueprocess_judges.rulebook.expression import CannotTell, Expression, Vocabulary
 from dueprocess_judges.rulebook.facts import Fact
 from dueprocess_judges.rulebook.names import Names, tools_named
 from dueprocess_judges.rulebook.patterns import globs
 from dueprocess_judges.rulebook.rules import Rule
-from dueprocess_judges.rulebook.scope import ANYWHERE, FIELDS, ON_A_CALL, CallValues, Log, Scope
+from dueprocess_judges.rulebook.scope import ANYWHERE, FIELDS, ON_A_CALL, Log, Scope
 from dueprocess_judges.rulebook.source import Place, near_name, parse
 from dueprocess_judges.rulebook.syntax import ClockSpec, ToolSpec
 
@@ -37,14 +38,13 @@ class _ToolEntry:
         when = condition(spec.when, "when", "tool", "args")
         return cls(spec, when, condition(spec.failed_when, "failed_when", *ON_A_CALL))
 
-    def mark(self, values: CallValues, scope: Scope) -> bool:
+    def mark(self, call: Call, log: Log) -> bool:
         """Say of the call what this entry says, if it fits."""
-        if self.when and not self.when.matches(scope):
+        if self.when and not self.when.matches(Scope(log, call.index, {})):
             return False
-        call = values.call
         call.effect = self.spec.effect or call.effect
         call.confirm = call.confirm if self.spec.confirm is None else self.spec.confirm
-        if call.ok and self.failed_when and self.failed_when.matches(scope):
+        if call.ok and self.failed_when and self.failed_when.matches(Scope(log, call.index, {})):
             call.ok = False
         return True
 
@@ -59,8 +59,9 @@ class Policy:
         self.applies_to = globs((host or self).spec.agents)
         self.shadow = spec.shadow or bool(host and host.spec.shadow)
         timekeeper = host if host and host.spec.clock else self
-        self._clock = timekeeper.spec.clock or ClockSpec()
-        self.zone = _zone(self._clock.zone, timekeeper.place / "clock" / "zone")
+        clock = timekeeper.spec.clock or ClockSpec()
+        self.zone = _zone(clock.zone, timekeeper.place / "clock" / "zone")
+        self._now = cache(partial(in_zone, clock.now, self.zone)) if clock.now else None
         vocabulary = Vocabulary(self.zone, frozenset(ANYWHERE), FIELDS)
         english = spec.language == "en"
 
@@ -107,7 +108,7 @@ class Policy:
 
     def log(self, case: Case) -> Log:
         """Ask through `case.derived`."""
-        return Log(case, self.zone, self._clock.now)
+        return Log(case, self._now)
 
     def scope(self, case: Case, index: int) -> Scope:
         return Scope(case.derived(self.log), index, self._names.definitions)
@@ -115,9 +116,9 @@ class Policy:
     def mark_calls(self, case: Case) -> None:
         """Give each call what the first `tools` entry that fits it says."""
         log = case.derived(self.log)
-        for index, values in log.calls.items():
-            for entry in self._entries_for(values.call.tool):
-                if entry.mark(values, Scope(log, index, {})):
+        for call in case.calls:
+            for entry in self._entries_for(call.tool):
+                if entry.mark(call, log):
                     break
 
     def _find_entries(self, tool: str) -> list[_ToolEntry]:

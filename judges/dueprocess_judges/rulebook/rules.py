@@ -8,7 +8,7 @@ from dueprocess_judges.case import Case
 from dueprocess_judges.check import Check, Hit, Result
 from dueprocess_judges.language import NOT_ENGLISH, is_english
 from dueprocess_judges.rulebook.expression import CannotTell, Expression, Vocabulary
-from dueprocess_judges.rulebook.facts import words_of
+from dueprocess_judges.rulebook.facts import agents_words
 from dueprocess_judges.rulebook.names import Names, tools_named
 from dueprocess_judges.rulebook.patterns import any_of, globs
 from dueprocess_judges.rulebook.scope import ON_A_CALL, Ground, Log, NotFound, Scope
@@ -52,6 +52,7 @@ class Rule:
         self._says = spec.says and any_of(spec.says, place / "says")
         self._names = shared.plus(ON_A_CALL if spec.tool else (), spec.let, place / "let", spec.missing)
         vocabulary = self._names.vocabulary
+        self._gives_rulings = spec.kind == "forbidden_action"
         self._own_lets, self._is_at_end = list(spec.let), bool(spec.at)
         self._when = spec.when and Expression(spec.when, vocabulary, place / "when", condition=True)
         self._forbid = spec.forbid and Expression(spec.forbid, vocabulary, place / "forbid", condition=True)
@@ -78,25 +79,26 @@ class Rule:
         log = case.derived(self._log)
         for index in self._moments(case):
             case.tick()
-            rejected = index in log.calls and log.calls[index].call.ok is False
             scope = Scope(log, index, self._names.definitions)
             try:
                 broken = self._is_broken(scope)
             except CannotTell as why:
                 # A rejected call could only have been minor, so doubt about it leaves the run decided.
-                if not rejected:
+                if not _is_rejected(scope):
                     doubts.append((index, str(why)))
                 rulings[index] = None
                 continue
             if broken is not None:
                 rulings[index] = not broken
             if broken:
-                hits.append(self._hit(scope, rejected))
+                hits.append(self._hit(scope))
         if doubts:
             index, cause = doubts[0]
             events = [index] if index < len(case.events) else []
             return Result("found" if hits else "unknown", hits, f"Cannot tell: {cause}.", events, rulings=rulings)
         if True in rulings.values() or False in rulings.values():
+            if not self._gives_rulings:
+                return Result.of(hits)
             return Result("found" if hits else "passed", hits, rulings=rulings)
         return Result.inapplicable()
 
@@ -104,7 +106,7 @@ class Rule:
         if self._covers:
             return [call.index for call in case.calls if self._covers(call.tool)]
         if self._says:
-            return [index for index, _ in case.derived(words_of)["assistant"].matching(self._says)]
+            return [index for index, _ in case.derived(agents_words).matching(self._says)]
         return [len(case.events)] if case.events else []
 
     def _is_broken(self, scope: Scope) -> bool | None:
@@ -112,7 +114,8 @@ class Rule:
         try:
             if self._when and not self._when.holds(scope):
                 return None
-            self._bind_own_lets(scope)
+            if self._own_lets:
+                self._bind_own_lets(scope)
             broken = self._forbid.holds(scope) if self._forbid else False
         except NotFound as nothing:
             if nothing.missing == "skip":
@@ -121,7 +124,8 @@ class Rule:
                 raise
             scope.events.update(nothing.events)
             broken, scope.ground = True, Ground.ABSENT
-        scope.log.require(Ground.ABSENT if self._is_at_end else scope.ground)
+        if self._is_at_end or scope.ground:
+            scope.log.require(Ground.ABSENT if self._is_at_end else scope.ground)
         return broken
 
     def _bind_own_lets(self, scope: Scope) -> None:
@@ -137,9 +141,15 @@ class Rule:
         if doubt:
             raise doubt.anew()
 
-    def _hit(self, scope: Scope, rejected: bool) -> Hit:
+    def _hit(self, scope: Scope) -> Hit:
+        rejected = _is_rejected(scope)
         last = min(scope.index, len(scope.log.case.events) - 1)
         events = sorted({*scope.events, last})[-_MOST_CITED:]
         reason = self._reason.at(scope) + (" The tool rejected the call." if rejected else "")
         roles = {"action": scope.index} if self._covers else {}
         return Hit(events, reason, severity="minor" if rejected else None, roles=roles)
+
+
+def _is_rejected(scope: Scope) -> bool:
+    values = scope.log.calls.get(scope.index)
+    return values is not None and values.call.ok is False

@@ -2,7 +2,7 @@
 
 from bisect import bisect
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, datetime
 from enum import IntEnum
 from typing import Any, Protocol, TypeVar, cast
 
@@ -81,14 +81,14 @@ class CallValues:
 
     def __getitem__(self, name: str) -> Any:
         call = self.call
-        if name == "tool":
-            return for_cel(call.tool)
-        if name == "call":
-            return self.whole
         if name == "args":
             if call.arguments is None:
                 raise CannotTell(f"the arguments of {call.tool} are not in the log")
             return self.args
+        if name == "tool":
+            return for_cel(call.tool)
+        if name == "call":
+            return self.whole
         if call.result_text is None:
             raise CannotTell(f"the result of {call.tool} is not in the log")
         return self.result
@@ -107,10 +107,12 @@ def hashable(key: Any) -> Hashable:
 class Log:
     """A run as one policy reads it, with all that has been worked out so far."""
 
-    def __init__(self, case: Case, zone: tzinfo, now: datetime | None) -> None:
-        self.case, self.zone, self.now = case, zone, now
+    def __init__(self, case: Case, now: Callable[[], datetime] | None) -> None:
+        self.case, self.now = case, now
+        """`now` gives the policy's own time, in UTC, if it sets one."""
         self.calls = case.derived(call_values)
         self.bound: dict[tuple[Definition, int], Bound | CannotTell] = {}
+        self.previous: dict[int, dict[str, str]] = {}
         self._tables: dict[object, Any] = {}
 
     def table(self, make: Callable[["Log"], T]) -> T:
@@ -121,9 +123,7 @@ class Log:
         return made
 
     def require(self, ground: Ground) -> None:
-        """Raise `CannotTell` unless a finding may rest on such ground."""
-        if not ground:
-            return
+        """Raise `CannotTell` unless a finding may rest on ground that is short of `SHOWN`."""
         lacks = self.case.lacks
         if (ground == Ground.ABSENT and lacks) or not lacks.isdisjoint({"tool_arguments", "tool_results"}):
             raise CannotTell("it rests on something being absent, and the log has a gap")
@@ -143,14 +143,22 @@ class Scope(msgspec.Struct):
     def __getitem__(self, name: str) -> Any:
         definition = self.definitions.get(name)
         if definition is None:
-            return self._built_in(name)
-        bound = self.log.bound.get((definition, self.index))
+            call = self.log.calls.get(self.index) if name in ON_A_CALL else None
+            if call is None:
+                return self._built_in(name)
+            if name == "result" and call.call.ok is False:
+                raise NotFound("the call failed", "skip")
+            return call[name]
+        key = definition, self.index
+        bound = self.log.bound.get(key)
         if bound is None:
-            bound = self.log.bound[definition, self.index] = self._bind(definition)
+            bound = self.log.bound[key] = self._bind(definition)
         if isinstance(bound, CannotTell):
             raise bound.anew()
-        self.events.update(bound.events)
-        self.ground = max(self.ground, bound.ground)
+        if bound.events:
+            self.events.update(bound.events)
+        if bound.ground > self.ground:
+            self.ground = bound.ground
         return bound.value
 
     def _bind(self, definition: Definition) -> Bound | CannotTell:
@@ -159,17 +167,16 @@ class Scope(msgspec.Struct):
             found = definition.bind(inner)
         except CannotTell as why:
             return why.anew()
+        if not (inner.events or inner.ground):
+            return found
         return Bound(found.value, [*found.events, *inner.events], max(found.ground, inner.ground))
 
     def _built_in(self, name: str) -> Any:
         match name:
             case "previous":
-                return self._previous()
-            case "tool" | "args" | "result" if self.index in self.log.calls:
-                call = self.log.calls[self.index]
-                if name == "result" and call.call.ok is False:
-                    raise NotFound("the call failed", "skip")
-                return call[name]
+                if self.index not in self.log.previous:
+                    self.log.previous[self.index] = self._previous()
+                return self.log.previous[self.index]
             case "now":
                 return self._now()
             case "run":
@@ -194,7 +201,7 @@ class Scope(msgspec.Struct):
 
     def _now(self) -> datetime:
         if self.log.now:
-            return in_zone(self.log.now, self.log.zone)
+            return self.log.now()
         transcript = self.log.case.transcript
         at_end = self.index >= len(transcript.events)
         time = transcript.ended_at if at_end else transcript.events[self.index].time
