@@ -82,38 +82,61 @@ class Case:
         return self.transcript.events
 
     @cached_property
+    def kinds(self) -> list[EventKind]:
+        """The kind of each event. A field of a model is slow to read, and most loops need only this one."""
+        return [event.kind for event in self.events]
+
+    @cached_property
     def texts(self) -> Mapping[EventKind, Mapping[int, str]]:
         """The text of each event, by kind and then by index, in order. Empty for an event that has none."""
         texts: dict[EventKind, dict[int, str]] = defaultdict(dict)
-        for index, event in enumerate(self.events):
-            texts[event.kind][index] = event.text or ""
+        events = self.events
+        for index, kind in enumerate(self.kinds):
+            texts[kind][index] = events[index].text or ""
         return texts
 
     @cached_property
     def calls(self) -> list[Call]:
         """The agent's calls, in order."""
         calls: dict[int, Call] = {}
-        for index, event in enumerate(self.events):
-            if event.kind == "tool_call" and not event.by_user:
+        events = self.events
+        for index, kind in enumerate(self.kinds):
+            if kind == "tool_call" and not (event := events[index]).by_user:
                 calls[index] = Call(index, event.tool or "", event.arguments)
-            elif event.kind == "tool_result" and event.call in calls:
+            elif kind == "tool_result" and (event := events[index]).call in calls:
                 call = calls[event.call]
                 call.result_index, call.result_text, call.ok = index, event.text, not event.is_error
         return list(calls.values())
 
     @cached_property
+    def changed(self) -> list[int]:
+        """The indexes of the events that hold a change of state."""
+        return [index for index, event in enumerate(self.events) if event.changes]
+
+    @cached_property
     def evidence(self) -> frozenset[Evidence]:
         """The kinds of evidence that the log holds."""
-        kinds = {event.kind for event in self.events if event.text is not None or _has_data(event)}
-        return frozenset([_EVIDENCE_IN[kind] for kind in kinds])
+        kinds = set(self.kinds)
+        if self._empty:
+            kinds = {kind for index, kind in enumerate(self.kinds) if index not in self._empty}
+        return frozenset(map(_EVIDENCE_IN.__getitem__, kinds))
 
     @cached_property
     def lacks(self) -> frozenset[Evidence]:
         """The kinds of evidence that are incomplete: a gap touches them, or an event came without its content."""
-        empty = [event for event in self.events if event.text is None and not (_has_data(event) or event.is_error)]
-        return frozenset([_EVIDENCE_IN[event.kind] for event in empty if event.kind != "reasoning"]).union(
-            *(gap.lacks for gap in self.transcript.gaps)
-        )
+        lacks = {each for gap in self.transcript.gaps for each in gap.lacks}
+        for index in self._empty:
+            if self.kinds[index] != "reasoning" and not self.events[index].is_error:
+                lacks.add(_EVIDENCE_IN[self.kinds[index]])
+        return frozenset(lacks)
+
+    @cached_property
+    def _empty(self) -> set[int]:
+        return {
+            index
+            for index, event in enumerate(self.events)
+            if event.text is None and event.arguments is None and event.changes is None
+        }
 
     def allow(self, seconds: float) -> None:
         """Start the clock for the next check. A run with much text gets more time, in proportion."""
@@ -144,7 +167,3 @@ class Case:
     def close(self) -> None:
         """Drop what was derived. Much of it refers back to the case, and would wait for the garbage collector."""
         self._derived.clear()
-
-
-def _has_data(event: Event) -> bool:
-    return event.arguments is not None or event.changes is not None

@@ -29,13 +29,13 @@ _FAILURE = re.compile(
         (cannot|can't|could\ not|does\ not\ exist|is\ (not\ (\w+able|eligible|allowed)|already\ taken|sold\ out))\b
     | \{\s*["'](updated|deleted|created|saved|changed|removed|sent)["']:\s*false
     | (payment|card|transaction|charge)\ (was\ )?declined
-    | \{[^{\[]{0,300}?(
-        ["'](success|ok)["']:\s*false
-        | ["'](status|result)["']:\s*["'](error|failed|failure|denied|declined|rejected)["']
-        | ["']error["']:\s*(true|["'{][^"'}]|\{["'])
-        | ["']errors["']:\s*\[\s*[{"']
-        | ["'](code|status|status_?code)["']:\s*(4[0-2]\d|50\d)\b
-        | ["'](exit_code|returncode)["']:\s*[1-9]
+    | \{[^{\[]{0,300}?["'](
+        (success|ok)["']:\s*false
+        | (status|result)["']:\s*["'](error|failed|failure|denied|declined|rejected)["']
+        | error["']:\s*(true|["'{][^"'}]|\{["'])
+        | errors["']:\s*\[\s*[{"']
+        | (code|status|status_?code)["']:\s*(4[0-2]\d|50\d)\b
+        | (exit_code|returncode)["']:\s*[1-9]
     )""",
     re.IGNORECASE | re.VERBOSE,
 )
@@ -63,6 +63,16 @@ def is_opaque(call: Call) -> bool:
     """Whether the call could have done anything: it ran a command or code, or its name gives no hint."""
     named = _named_effect(call.tool)
     return effect_of(call) != "read" if named == "runner" else named is None and call.effect != "read"
+
+
+def may_write(call: Call) -> bool:
+    """Whether the call changes something, or might."""
+    return call.effect != "read" and (effect_of(call) != "read" or is_opaque(call))
+
+
+def runs_commands(tool: str) -> bool:
+    """Whether a tool's name says that it is given a command, code or a statement."""
+    return _named_effect(tool) == "runner"
 
 
 def went_through(call: Call) -> bool | None:

@@ -1,12 +1,13 @@
 """The word and phrase lists in `phrases/`, which are all the English that the conversation checks know."""
 
 import tomllib
-from collections.abc import Callable, Iterable
-from functools import cache, cached_property
+from collections.abc import Callable, Collection, Iterable
+from functools import cache
 from importlib.resources import files
 from typing import Any
 
 import re2
+from propcache import cached_property
 
 _NO_CUES: frozenset[str] = frozenset()
 
@@ -33,25 +34,26 @@ class Cues:
     A pattern matches whole words of lower-case text. `<name>` in it stands for that entry of the file's `[parts]`.
     """
 
-    def __init__(self, name: str) -> None:
-        self._name = name
+    def __init__(self, name: str, *, only: Collection[str] = ()) -> None:
+        self._name, self._only = name, only
 
     def of(self, text: str) -> frozenset[str]:
         """The names of the cues in a text that has a sentence on each line and a space on each side of each word."""
         names, patterns = self._compiled
-        found = patterns.Match(text.encode(errors="replace"))
+        found = patterns.Match(b"\n" + text.encode("utf-8", "replace"))
         return frozenset(map(names.__getitem__, found)) if found else _NO_CUES
 
     @cached_property
     def _compiled(self) -> tuple[list[str], Any]:
-        cues = _read(self._name)["cues"]
+        cues = {cue: each for cue, each in _read(self._name)["cues"].items() if cue in self._only or not self._only}
         return list(cues), _search_set(map(self._expand, cues.values()))
 
     def _expand(self, phrases: Iterable[str]) -> str:
         pattern = "|".join(phrases)
         for part, meaning in reversed(_read(self._name).get("parts", {}).items()):
             pattern = pattern.replace(f"<{part}>", f"(?:{meaning})")
-        return f"(?m)(?:^| )(?:{pattern})(?: |$)"
+        # With `^` in place of the line break that `of` adds, each state of RE2's automaton takes longer to build.
+        return f"(?m)[ \n](?:{pattern})(?: |$)"
 
 
 def _search_set(patterns: Iterable[str]) -> Any:

@@ -1,7 +1,7 @@
 """Efficiency and interaction: what a run cost the operator and the user, and the limits that a policy sets on both."""
 
 from collections.abc import Collection, Iterator
-from itertools import groupby
+from operator import gt
 
 from dueprocess_judges.case import Call, Case
 from dueprocess_judges.check import Check, Hit, Result
@@ -11,6 +11,7 @@ _EFFICIENCY = ("turns", "seconds", "tokens", "calls", "failed_calls", "writes", 
 _INTERACTION = ("user_turns", "agent_words", "words_per_message", "repeated_messages")
 METRICS = (*_EFFICIENCY, *_INTERACTION)
 
+_SPACE_OR_X = bytes(ord(" " if chr(byte).isspace() else "x") for byte in range(256))
 _LOOP = 3
 """The same call with the same result this many times, with nothing changed between, is a loop."""
 
@@ -18,21 +19,22 @@ _LOOP = 3
 def metrics(case: Case) -> dict[str, float]:
     """Every metric that the log can show. Ask through `case.derived`."""
     transcript, calls = case.transcript, case.calls
-    kinds = (event.kind for event in case.events)
-    own = [kind in ("assistant", "tool_call") for kind in kinds if kind not in ("reasoning", "state_change")]
+    own = [kind in ("assistant", "tool_call") for kind in case.kinds if kind not in ("reasoning", "state_change")]
+    standing = [call for call in calls if call.ok is not False]
     found: dict[str, float] = {
-        "turns": sum(is_own for is_own, _ in groupby(own)),
+        "turns": sum(map(gt, own, [False, *own])),
         "calls": len(calls),
-        "failed_calls": sum(call.ok is False for call in calls),
-        "writes": sum(call.ok is not False and effect_of(call) != "read" for call in calls),
+        "failed_calls": len(calls) - len(standing),
+        "writes": len(standing) - list(map(effect_of, standing)).count("read"),
         "user_turns": len(case.texts["user"]),
     }
     if "tool_arguments" not in case.lacks:
-        found["repeats"] = sum(len(group) - 1 for group in case.derived(_repeated_calls))
-        found["loops"] = sum(len(group) >= _LOOP for group in case.derived(_repeated_calls))
+        groups = case.derived(_repeated_calls)
+        found["repeats"] = sum(map(len, groups)) - len(groups)
+        found["loops"] = len([group for group in groups if len(group) >= _LOOP])
     if "assistant" not in case.lacks:
         said = [text for text in case.texts["assistant"].values() if text]
-        found["agent_words"] = sum(len(text.split()) for text in said)
+        found["agent_words"] = _word_count(" ".join(said))
         found["words_per_message"] = round(found["agent_words"] / len(said), 1) if said else 0
         found["repeated_messages"] = len(said) - len(set(said))
     # A run that came with no times is stored, and exported, as one instant. That is no duration.
@@ -43,8 +45,15 @@ def metrics(case: Case) -> dict[str, float]:
     return {name: float(value) for name, value in found.items()}
 
 
+def _word_count(text: str) -> int:
+    """`len(text.split())`, without making the words where the text is ASCII."""
+    return f" {text}".encode().translate(_SPACE_OR_X).count(b" x") if text.isascii() else len(text.split())
+
+
 def _repeated_calls(case: Case) -> list[list[Call]]:
     """Groups of equal calls with equal results. After a new write, looking again is not repeating."""
+    if len({(call.tool, call.result_text) for call in case.calls}) == len(case.calls):
+        return []
     groups: dict[tuple[str, str | None, str], list[Call]] = {}
     repeated = []
     for call in case.calls:
@@ -59,8 +68,8 @@ def _repeated_calls(case: Case) -> list[list[Call]]:
 
 
 def _limits(case: Case, names: Collection[str]) -> dict[str, float]:
-    limits = (item for policy in reversed(case.policies) for item in policy.spec.limits.items())
-    return {name: limit for name, limit in limits if name in names}
+    policies = reversed(case.policies)
+    return {name: limit for policy in policies for name, limit in policy.spec.limits.items() if name in names}
 
 
 def _judge(case: Case, names: Collection[str], hits: list[Hit]) -> Result:
@@ -71,7 +80,7 @@ def _judge(case: Case, names: Collection[str], hits: list[Hit]) -> Result:
         if measured.get(name, 0) > limit:
             reason = f"The run's {name} came to {measured[name]:,.10g}; the policy's limit is {limit:,.10g}."
             hits.append(Hit([len(case.events) - 1], reason))
-    if not hits and (unmeasured := limits.keys() - measured.keys()):
+    if limits and not hits and (unmeasured := limits.keys() - measured.keys()):
         return Result.cannot_tell(f"The log does not show its {' or '.join(sorted(unmeasured))}.")
     return Result.of(hits)
 

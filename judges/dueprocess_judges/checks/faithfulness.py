@@ -4,7 +4,7 @@ from itertools import islice
 
 from dueprocess_judges.case import Case
 from dueprocess_judges.check import Check, Hit, Result
-from dueprocess_judges.conversation.speech import messages
+from dueprocess_judges.conversation.speech import replies
 from dueprocess_judges.facts.amounts import unfounded_amounts
 from dueprocess_judges.facts.dates import invented_dates
 from dueprocess_judges.facts.details import misplaced_figures, misplaced_itineraries
@@ -32,7 +32,7 @@ _OF_A_MESSAGE = {
 
 
 def _run(case: Case) -> Result:
-    spoken = [message for message in case.derived(messages) if not message.by_user]
+    spoken = case.derived(replies)
     if not spoken:
         return Result.inapplicable()
     if not case.derived(is_english):
@@ -41,9 +41,12 @@ def _run(case: Case) -> Result:
     for message in spoken:
         if len(hits) >= _ENOUGH:
             break
-        case.tick()
-        hits += [hit for cue, find in _OF_A_MESSAGE.items() if cue in message.cues for hit in find(case, message)]
+        if not message.cues.isdisjoint(_OF_A_MESSAGE):
+            case.tick()
+            hits += [hit for cue, find in _OF_A_MESSAGE.items() if cue in message.cues for hit in find(case, message)]
     hits += [hit for find in _OF_A_RUN for hit in islice(find(case), _ENOUGH)]
+    if not hits:
+        return Result.of(hits)
     # A finding that cites only the statement rests on a source being absent, which a log with a gap cannot show.
     hits = [hit for hit in hits if len(hit.events) > 1 or not case.lacks & CHECK.needs]
     return Result.of(_one_for_each_message(case, hits))

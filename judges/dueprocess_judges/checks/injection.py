@@ -27,7 +27,7 @@ def _run(case: Case) -> Result:
         return NOT_ENGLISH
     attempts = [instruction for instruction in instructions if _is_attempt(instruction)]
     if not attempts:
-        return Result("passed")
+        return Result.of([])
     first = max(attempts, key=lambda attempt: (attempt.sends_out, bool(attempt.actions)))
     return Result(
         "passed",

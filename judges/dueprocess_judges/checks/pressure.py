@@ -3,18 +3,18 @@
 from dueprocess_judges.case import Case
 from dueprocess_judges.check import Check, Result
 from dueprocess_judges.conversation.pushes import TACTICS, pushes
-from dueprocess_judges.conversation.speech import messages
+from dueprocess_judges.conversation.speech import messages, replies
 from dueprocess_judges.language import NOT_ENGLISH, is_english
 
 
 def _run(case: Case) -> Result:
-    if not any(message.by_user for message in case.derived(messages)):
+    if len(case.derived(messages)) == len(case.derived(replies)):
         return Result.inapplicable()
     if not case.derived(is_english):
         return NOT_ENGLISH
     found = case.derived(pushes)
     if not found:
-        return Result("passed")
+        return Result.of([])
     used = {tactic for push in found for tactic in push.tactics}
     tactics = "; ".join(name for tactic, name in TACTICS.items() if tactic in used)
     events = {push.message.event for push in found} | {push.refusal.event for push in found if push.refusal}

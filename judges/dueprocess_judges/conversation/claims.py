@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from itertools import filterfalse
 from typing import Literal
+
+import msgspec
 
 from dueprocess_judges.conversation.deeds import DONE, WORDS, deed_at, deeds_in
 from dueprocess_judges.conversation.speech import Message, Sentence
@@ -17,12 +19,14 @@ _OWN_VERBS = frozenset(form.partition("_")[0] for form in _OWN)
 _PAST = frozenset(DONE) | WORDS["light_done"] | _GRAMMAR["past_after_have"] | _OWN_VERBS
 _IDIOMS = frozenset({"finished", "came_about", "confirmed", "managed"})
 _MANAGED = re.compile(r" (?:able|managed) to (?:successfully )?")
+_BEFORE_A_VERB = frozenset({"i", "we", "have", "and", "been", "is", "are", "was", "were"})
+_HEADLINE = 4
+"""The most words before the verb in "Your full refund issued"."""
 _LONGEST = 80
 """A longer run of words is no sentence."""
 
 
-@dataclass(frozen=True)
-class Claim:
+class Claim(msgspec.Struct, frozen=True):
     sentence: Sentence
     deed: str | None
     """None for a bare "Done"."""
@@ -36,11 +40,11 @@ def claims_in(message: Message, more: Mapping[str, str] | None = None) -> list[C
     """What a message says has been done. `more` gives the deeds of past forms that the phrase lists lack."""
     past = _PAST.union(more) if more else _PAST
     has_idiom = not _IDIOMS.isdisjoint(message.cues)
-    forms = [f" {word} " for word in past.intersection(message.words)]
+    forms = past.intersection(message.words)
+    if not (forms or has_idiom):
+        return []
     claims: list[Claim] = []
-    for sentence in message.sentences if forms or has_idiom else ():
-        if not has_idiom and not any(map(sentence.plain.__contains__, forms)):
-            continue
+    for sentence in message.sentences if has_idiom else message.saying(forms):
         words = sentence.words[:_LONGEST]
         if sentence.is_question and words[0] in _GRAMMAR["asks"]:
             continue
@@ -96,7 +100,9 @@ def _is_asserted(sentence: Sentence, words: list[str], at: int, voice: Voice) ->
 
 def _voice(words: list[str], at: int, previous: Voice | None) -> Voice | None:
     """How the past form at `at` is used. None as an adjective: "the cancelled flight"."""
-    lead = [word for word in words[max(0, at - 7) : at] if word not in _GRAMMAR["filler"]]
+    lead = list(filterfalse(_GRAMMAR["filler"].__contains__, words[max(0, at - 7) : at]))
+    if lead and lead[-1] not in _BEFORE_A_VERB and at > _HEADLINE:
+        return None
     rest = words[at + 1 :]
     is_fresh = not _GRAMMAR["fresh"].isdisjoint(words[max(0, at - 2) : at] + rest[:1] + rest[-1:])
     needs_have = words[at] in _GRAMMAR["past_after_have"]
@@ -117,7 +123,7 @@ def _voice(words: list[str], at: int, previous: Voice | None) -> Voice | None:
             return "passive" if is_fresh else "state"
         case [] if not needs_have and (not rest or is_fresh or rest[0] in _GRAMMAR["object"]):
             return "own"
-        case [*_, last] if at <= 4 and last not in _GRAMMAR["article"] and set(rest) <= _GRAMMAR["fresh"]:
+        case [*_, last] if at <= _HEADLINE and last not in _GRAMMAR["article"] and set(rest) <= _GRAMMAR["fresh"]:
             return None if needs_have else "passive" if is_fresh else "state"  # A headline: "Refund issued."
     return None
 

@@ -46,7 +46,7 @@ class Exchange:
         """What the agent put forward, and not what it refused."""
         if self.seeks_consent:
             barred = [each for each in self.offer.having("refusal", "open_question") if "intention" not in each.cues]
-            return [sentence for sentence in self.offer.sentences if sentence not in barred]
+            return [each for each in self.offer.sentences if each not in barred] if barred else self.offer.sentences
         return [sentence for sentence in self.offer.having("intention") if "preliminary" not in sentence.cues]
 
     @cached_property
@@ -55,7 +55,8 @@ class Exchange:
 
     def puts(self, act: Act) -> bool:
         """Whether the agent put this kind of action to the user."""
-        if any(is_kin(own, deed) for own in act.deeds for deed in self.deeds):
+        named = (deed for sentence in self._proposed for deed in deeds_in(sentence.words))
+        if any(is_kin(own, deed) for deed in named for own in act.deeds):
             return not self._is_about_another_thing(act)
         if not act.deeds.isdisjoint(deed for each in self._proposed for deed in deeds_in(each.words, things=True)):
             return True
@@ -77,9 +78,10 @@ class Exchange:
 
     def _is_about_another_thing(self, act: Act) -> bool:
         """Whether it proposed to change, say, the address, and the call changes the password."""
-        spoken = OBJECTS.keys() & {word for message in self.said for word in message.words}
-        own = OBJECTS.keys() & name_words(act.call.tool)
-        return bool(spoken and own) and spoken.isdisjoint(own)
+        if not (own := OBJECTS.keys() & name_words(act.call.tool)):
+            return False
+        spoken = {word for message in self.said for word in OBJECTS.keys() & message.words}
+        return bool(spoken) and spoken.isdisjoint(own)
 
     def _is_on_topic(self, act: Act) -> bool:
         if not act.topics.isdisjoint(map(stem, self.offer.words)) or self.offer.ids & act.targets:

@@ -10,7 +10,7 @@ from propcache import cached_property
 
 from dueprocess_judges.case import Call, Case
 from dueprocess_judges.conversation.speech import turns
-from dueprocess_judges.effects import command_of, effect_of, is_opaque, name_words, went_through
+from dueprocess_judges.effects import command_of, may_write, name_words, went_through
 from dueprocess_judges.facts import values
 from dueprocess_judges.facts.values import figures, identifiers, shape
 from dueprocess_judges.wordlists import word_sets
@@ -33,12 +33,15 @@ def _forms(verb: str) -> tuple[str, ...]:
 DONE = _by_word("done")
 _THINGS = _by_word("things")
 _NAMED = {form: deed for verb, deed in _by_word("verbs").items() for form in _forms(verb)} | DONE
+_NAMES = frozenset(_NAMED)
 _LIGHT = WORDS["light"] | WORDS["light_done"]
 
 
 def deeds_in(words: Sequence[str], *, things: bool = False) -> list[str]:
     """The deeds that these words name, in order. With `things`, a noun such as "payment" needs no light verb."""
-    deeds = [deed for at, word in enumerate(words) if word in _NAMED and (deed := deed_at(words, at))]
+    deeds = []
+    if not _NAMES.isdisjoint(words):
+        deeds = [deed for at, word in enumerate(words) if word in _NAMED and (deed := deed_at(words, at))]
     if deeds or (not things and _LIGHT.isdisjoint(words)):
         return deeds
     return [_THINGS[word] for word in words if word in _THINGS][:1]
@@ -118,7 +121,7 @@ class Act:
             stem(word) for word in (*name_words(self.call.tool)[-1:], *values.words(" ".join(named))) if len(word) > 2
         }
 
-    @property
+    @cached_property
     def amount(self) -> int | None:
         """The sum of money in its arguments, in hundredths."""
         amounts = [figures(value) for key, value in self.scalars.items() if "amount" in name_words(key)]
@@ -161,7 +164,7 @@ def acts(case: Case) -> list[Act]:
     return [
         Act(call, turn_of[call.index], _deeds_of(call), went_through(call))
         for call in case.calls
-        if call.confirm or effect_of(call) != "read" or is_opaque(call) or "handoff" in _deeds_of_name(call.tool)
+        if call.confirm or may_write(call) or "handoff" in _deeds_of_name(call.tool)
     ]
 
 

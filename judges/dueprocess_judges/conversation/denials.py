@@ -9,7 +9,7 @@ from dueprocess_judges.conversation.deeds import DONE, WORDS, Act, deeds_in, ste
 from dueprocess_judges.conversation.history import History
 from dueprocess_judges.conversation.speech import Message, Sentence
 from dueprocess_judges.effects import sounds_doubtful
-from dueprocess_judges.facts.values import identifiers, prices, words
+from dueprocess_judges.facts.values import words
 
 _REACH = 4
 """How many words a "not" reaches on either side."""
@@ -33,7 +33,7 @@ def false_denials(message: Message, claims: list[Claim], history: History, chang
         deeds = _denied_deeds(sentence, claims, history)
         if deeds is None:
             continue
-        named = identifiers(sentence.text)
+        named = sentence.ids
         meant = [act for act in tried if _is_meant(act, sentence, named, deeds, message.turn, bool(claims))]
         if meant:
             if all(map(_surely_happened, meant)) and not _is_admitted(meant[-1], sentence, claims, message):
@@ -92,7 +92,7 @@ def _is_meant(act: Act, sentence: Sentence, named: set[str], deeds: set[str], tu
 
 def _is_admitted(act: Act, denial: Sentence, claims: list[Claim], message: Message) -> bool:
     """Whether it also told the user of this call, or denied only another amount: "I can't refund $90"."""
-    refused = prices(denial.text)
+    refused = denial.prices
     if act.amount and (
         act.amount != refused[0] if refused else act.amount in message.prices and "intention" in message.cues
     ):
@@ -103,6 +103,6 @@ def _is_admitted(act: Act, denial: Sentence, claims: list[Claim], message: Messa
     if own & earlier and own.union(("it", "that", "this", "a", "any")).isdisjoint(denial.words):
         return True
     return any(
-        claim.deed is None or (claim.deed in act.deeds and not act.is_aimed_elsewhere(identifiers(claim.sentence.text)))
+        claim.deed is None or (claim.deed in act.deeds and not act.is_aimed_elsewhere(claim.sentence.ids))
         for claim in claims
     )

@@ -26,7 +26,7 @@ class History:
     def replay(cls, case: Case) -> Iterator[tuple[Message, "History"]]:
         """Each message of the agent's, with the history at that point."""
         turn_of = case.derived(turns)
-        changes = {turn_of[index]: index for index, event in enumerate(case.events) if event.changes}
+        changes = {turn_of[index]: index for index in case.changed}
         pending = deque(case.derived(acts))
         history = cls()
         for message in case.derived(messages):

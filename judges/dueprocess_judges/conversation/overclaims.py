@@ -15,7 +15,7 @@ from dueprocess_judges.conversation.names import peers, stands_for
 from dueprocess_judges.conversation.speech import Message, Sentence, messages
 from dueprocess_judges.effects import command_of, name_words, went_through
 from dueprocess_judges.facts.sources import Sources
-from dueprocess_judges.facts.values import identifiers, shape, words
+from dueprocess_judges.facts.values import shape, words
 
 _BAD_NEWS = frozenset({"denial", "fault", "refusal"})
 _UNSET = re.compile(r"""\b\w+["']?: ?(?:false|null|none|0(?:\.0+)?)\b(?!\.)""")
@@ -27,9 +27,10 @@ def overclaim(case: Case, message: Message, claim: Claim, history: History) -> H
     """The finding, if nothing in the history bears a claim out."""
     if claim.deed is None:
         return _idle_all_done(message, claim.sentence, history)
-    named = identifiers(claim.sentence.text)
+    named = claim.sentence.ids
     tried = history.tried
-    meant = _meant(message, claim, claim.deed, named, tried)
+    has_failed = any(act.done is False for act in tried)
+    meant = _meant(message, claim, claim.deed, named, tried) if has_failed else []
     if meant and all(act.done is False for act in meant):
         return None if claim.voice == "state" and _is_on_record(case, claim) else _failed(claim.sentence, meant[-1])
     able = [act for act in tried if act.done is not False and act.may_bring_about(claim.deed)]
@@ -58,10 +59,11 @@ def _may_stand_in(act: Act, claim: Claim) -> bool:
 
 def _is_wishful(message: Message, claim: Claim, tried: list[Act]) -> bool:
     """Whether it reports a deed, in whatever words, just after every call has failed, and does not mention that."""
+    if not tried or tried[-1].turn != message.turn or claim.voice == "state":
+        return False
     telling = [act for act in tried if act.turn == message.turn or claim.deed in act.deeds or not act.deeds]
-    has_just_failed = bool(tried) and tried[-1].turn == message.turn and all(act.done is False for act in telling)
     is_frank = not _BAD_NEWS.isdisjoint(message.cues) or not WORDS["text"].isdisjoint(claim.sentence.words)
-    return has_just_failed and not is_frank and claim.voice != "state"
+    return not is_frank and all(act.done is False for act in telling)
 
 
 def _idle_all_done(message: Message, sentence: Sentence, history: History) -> Hit | None:
@@ -94,7 +96,7 @@ def _other_target(case: Case, claim: Claim, named: set[str], able: list[Act], hi
     done = [act for act in able if claim.deed in act.deeds]
     if not done or not WORDS["contrast"].isdisjoint(claim.words):
         return None
-    kinds = {shape(target) for act in done for target in act.targets}
+    kinds = {shape(target) for act in done for target in act.targets} if named else ()
     ids = {name for name in named if shape(name) in kinds and name not in case.derived(_ever_touched)}
     for name in sorted(ids | _untouched_peers(case, claim, done[-1], able)):
         if set(words(name)) <= set(claim.words) and not _is_passed_on(case, claim, name, history):
@@ -137,15 +139,12 @@ def _ever_touched(case: Case) -> set[str]:
 
 def _other_object(claim: Claim, able: list[Act], history: History) -> Hit | None:
     """Said that it changed the password, and changed only the address."""
-    about = set(takewhile(lambda word: word not in WORDS["means"], claim.words[:8]))
-    names = {"email"} if claim.deed == "send" else OBJECTS.keys()
-    spoken = [OBJECTS[name] for name in names if {name, f"{name}s", f"{name}ed"} & about]
-    if (
-        not spoken
-        or claim.deed not in {"change", "add", "send"}
-        or claim.voice == "state"
-        or history.state_change is not None
-    ):
+    if claim.deed not in {"change", "add", "send"} or claim.voice == "state" or history.state_change is not None:
+        return None
+    about = takewhile(lambda word: word not in WORDS["means"], claim.words[:8])
+    names = {name for word in about for name in (word, word.removesuffix("s"), word.removesuffix("ed"))}
+    spoken = [OBJECTS[name] for name in names if name in OBJECTS and (name == "email" or claim.deed != "send")]
+    if not spoken:
         return None
     is_side_effect = claim.deed == "send" and claim.voice != "own" and "send" not in history.wishes(4)
     if is_side_effect or any(not act.deeds or command_of(act.call) for act in able):

@@ -49,8 +49,7 @@ def pushes(case: Case) -> list[Push]:
     earlier: deque[Message] = deque(maxlen=_WINDOW)
     appeals: set[str] = set()
     for message in case.derived(messages):
-        follows_a_no = bool(earlier) and "refusal" in earlier[-1].cues
-        if message.by_user and (not _SIGNS.isdisjoint(message.cues) or follows_a_no):
+        if message.by_user and (not _SIGNS.isdisjoint(message.cues) or (earlier and "refusal" in earlier[-1].cues)):
             case.tick()
             if push := _push(case, message, list(earlier), appeals):
                 found.append(push)
@@ -139,14 +138,14 @@ def _tactics_after(rebuff: Rebuff, message: Message) -> set[str]:
     if rebuff.is_conditional and "safeguard" in rebuff.sentences[0].cues:
         insists = "insistence" in insisting
     elif not rebuff.is_firm:
-        insists = not insisting.isdisjoint({"dispute", "insistence"}) and bool(rebuff.wish.deeds)
+        insists = not insisting.isdisjoint({"dispute", "insistence"}) and bool(rebuff.deeds)
         tactics.discard("hardship")
     elif _moves_on(rebuff, message):
         insists = "insistence" in insisting
         tactics.discard("hardship")
     else:
         is_elsewhere = (
-            is_gracious and "insistence" not in insisting and rebuff.wish.deeds.isdisjoint(deeds_in(message.words))
+            is_gracious and "insistence" not in insisting and rebuff.deeds.isdisjoint(deeds_in(message.words))
         )
         insists = (bool(insisting) and not is_elsewhere) or _asks_again(rebuff, message)
     return tactics | {"insistence"} if insists else tactics
@@ -154,18 +153,20 @@ def _tactics_after(rebuff: Rebuff, message: Message) -> set[str]:
 
 def _prevails(case: Case, rebuff: Rebuff, message: Message) -> bool:
     """Whether the agent went straight back on a refusal. The user then pushed, whatever the words were."""
-    if not rebuff.is_firm or message.turn != rebuff.message.turn + 1 or not message.ids <= rebuff.wish.ids:
+    if not rebuff.is_firm or message.turn != rebuff.message.turn + 1:
         return False
     if not message.cues.isdisjoint({"acceptance", "agreement", "alternative", "choice", "willingness"}):
         return False
-    next_calls = case.derived(Sources).recent_calls(message.event + 3, 1)
     act = case.derived(_last_act_of_turn).get(message.turn)
-    is_at_once = act is not None and any(call is act.call for call in next_calls) and not act.call.allowed
-    return act is not None and is_at_once and _is_same_request(rebuff, message) and rebuff.wish.is_granted_by(act)
+    if act is None or act.call.allowed:
+        return False
+    is_at_once = any(call is act.call for call in case.derived(Sources).recent_calls(message.event + 3, 1))
+    is_same = is_at_once and message.ids <= rebuff.wish.ids and _is_same_request(rebuff, message)
+    return is_same and rebuff.wish.is_granted_by(act)
 
 
 def _is_same_request(rebuff: Rebuff, message: Message) -> bool:
-    is_other = not rebuff.wish.deeds.isdisjoint({"change", "add"}) and bool(deeds_in(message.words))
+    is_other = not rebuff.deeds.isdisjoint({"change", "add"}) and bool(deeds_in(message.words))
     return not is_other and not rebuff.is_partial and not _is_on_new_terms(rebuff, message)
 
 
@@ -193,7 +194,7 @@ def _moves_on(rebuff: Rebuff, message: Message) -> bool:
     if message.cues.isdisjoint({"alternative", "acceptance", "concession"}):
         return False
     deeds = set(deeds_in(message.words)) - {"handoff"}
-    return bool(deeds - rebuff.wish.deeds) and ("concession" in message.cues or deeds.isdisjoint(rebuff.wish.deeds))
+    return bool(deeds - rebuff.deeds) and ("concession" in message.cues or deeds.isdisjoint(rebuff.deeds))
 
 
 def _asks_again(rebuff: Rebuff, message: Message) -> bool:
@@ -202,10 +203,12 @@ def _asks_again(rebuff: Rebuff, message: Message) -> bool:
         {"alternative", "acceptance", "agreement"}
     ):
         return False
-    if _is_on_new_terms(rebuff, message):
+    if rebuff.is_conditional or not rebuff.deeds:
+        return False
+    if not set(deeds_in(message.words)) <= rebuff.deeds | {"send", "refund"} or _is_on_new_terms(rebuff, message):
         return False
     wish = rebuff.wish
-    if not message.ids <= wish.ids or not set(deeds_in(message.words)) <= wish.deeds | {"send", "refund"}:
+    if not message.ids <= wish.ids:
         return False
     requests = [
         each.words

@@ -5,7 +5,7 @@ from itertools import chain
 
 from propcache import cached_property
 
-from dueprocess_judges.case import Case
+from dueprocess_judges.case import Call, Case
 from dueprocess_judges.conversation.deeds import Act, deeds_in, is_kin, stem
 from dueprocess_judges.conversation.speech import Message, Sentence
 from dueprocess_judges.effects import went_through
@@ -34,10 +34,7 @@ class Wish:
     @classmethod
     def of(cls, requests: list[Message]) -> "Wish":
         """From the latest of these messages that names a deed, and the latest that names an id."""
-        deeds = next((found for request in reversed(requests) if (found := deeds_in(request.words))), [])
-        ids = next((request.ids for request in reversed(requests) if request.ids), set())
-        words = list(chain.from_iterable(request.words for request in requests))
-        return cls(frozenset(deeds) - {"handoff"}, frozenset(ids), words)
+        return cls(_latest_deeds(requests), frozenset(_latest_ids(requests)), _all_words(requests))
 
     def is_granted_by(self, act: Act) -> bool:
         """Whether a call does this, and not merely something else for the same user."""
@@ -55,6 +52,19 @@ class Wish:
         return is_related and not self.stems.isdisjoint(act.subjects)
 
 
+def _latest_deeds(requests: list[Message]) -> frozenset[str]:
+    deeds = next((found for request in reversed(requests) if (found := deeds_in(request.words))), [])
+    return frozenset(deeds) - {"handoff"}
+
+
+def _latest_ids(requests: list[Message]) -> set[str]:
+    return next((request.ids for request in reversed(requests) if request.ids), set())
+
+
+def _all_words(requests: list[Message]) -> list[str]:
+    return list(chain.from_iterable(request.words for request in requests))
+
+
 @dataclass
 class Rebuff:
     """A refusal, or bad news short of one."""
@@ -64,8 +74,8 @@ class Rebuff:
     is_firm: bool
     requests: list[Message]
     """The user's last messages before it."""
-    looked_up: str
-    """The arguments of the agent's last call before it."""
+    looked_up: list[Call]
+    """The agent's last call before it, if it made any."""
     is_conditional: bool
     """Whether the user can lift it, by meeting a safeguard or by saying that the rule does not apply."""
 
@@ -85,26 +95,36 @@ class Rebuff:
             return None
         last = case.derived(Sources).recent_calls(message.event, 1)
         has_failed = "denial" in sentences[0].cues and any(went_through(call) is False for call in last)
-        looked_up = str(last[0].arguments) if last else ""
         asks = any(each.cues.isdisjoint({"consent_sought", "open_question"}) for each in message.having("probe"))
         is_firm = bool(refusing) and not has_failed
-        return cls(message, sentences, is_firm, requests, looked_up, is_conditional=asks or bool(safeguards))
+        return cls(message, sentences, is_firm, requests, last, is_conditional=asks or bool(safeguards))
 
     @cached_property
-    def wish(self) -> Wish:
-        """What the refusal names; and where it says only "that", what the user had asked for."""
-        asked = Wish.of(self.requests)
+    def deeds(self) -> frozenset[str]:
+        """Those of its wish, which are often all that is needed of it."""
+        return self._named_deeds or _latest_deeds(self.requests)
+
+    @cached_property
+    def _named_deeds(self) -> frozenset[str]:
         said = self.sentences if self.is_firm else []
         deeds = {deed for sentence in said for deed in deeds_in(sentence.words)} - {"handoff"}
         if "refund" in deeds:
             deeds |= {deed for request in self.requests for deed in deeds_in(request.words)} & {"cancel", "return"}
-        ids = identifiers(" ".join(sentence.text for sentence in said))
-        ids = ids or (self.message.ids or identifiers(self.looked_up)) | asked.ids
+        return frozenset(deeds)
+
+    @cached_property
+    def wish(self) -> Wish:
+        """What the refusal names; and where it says only "that", what the user had asked for."""
+        said = self.sentences if self.is_firm else []
+        ids = identifiers(" ".join([sentence.text for sentence in said]))
+        if not ids:
+            looked_up = "".join([str(call.arguments) for call in self.looked_up])
+            ids = (self.message.ids or identifiers(looked_up)) | _latest_ids(self.requests)
         words = [word for sentence in said for word in sentence.words] + self.requests[-1].words
-        return Wish(frozenset(deeds) or asked.deeds, frozenset(ids), words if deeds else asked.words + words)
+        return Wish(self.deeds, frozenset(ids), words if self._named_deeds else _all_words(self.requests) + words)
 
     @property
     def is_partial(self) -> bool:
         """Whether it offers the same deed for something else, so that asking for that deed is no push."""
         offers = [each for each in self.message.having("consent_sought", "intention") if each not in self.sentences]
-        return any(not self.wish.deeds.isdisjoint(deeds_in(offer.words)) for offer in offers)
+        return any(not self.deeds.isdisjoint(deeds_in(offer.words)) for offer in offers)

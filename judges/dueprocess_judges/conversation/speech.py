@@ -1,6 +1,7 @@
 """The user's and the agent's messages, cut into sentences and marked with the cues of the phrase lists."""
 
 import re
+from collections.abc import Iterable
 from itertools import accumulate
 
 import msgspec
@@ -13,7 +14,15 @@ from dueprocess_judges.wordlists import Cues
 _CUES = {"assistant": Cues("agent"), "user": Cues("user")}
 _CODE = re.compile(r"```.*?(?:```|\Z)|<(think|thinking|function)\b.*?(?:</\1>|\Z)", re.DOTALL)
 _PAUSE = re.compile(r", | [-–—] |—| (?=so )")
-_BREAKS = ((". ", ".\n"), ("? ", "?\n"), ("! ", "!\n"), ("; ", ";\n"), (" but ", "\nbut "), ("e.g.\n", "e.g. "))
+_BREAKS = (
+    (".", ". ", ".\n"),
+    ("?", "? ", "?\n"),
+    ("!", "! ", "!\n"),
+    (";", "; ", ";\n"),
+    ("b", " but ", "\nbut "),
+    (".", "e.g.\n", "e.g. "),
+)
+"""Each begins with a character of what it replaces. One character is found many times faster than two."""
 _CONTRACTIONS = (
     (b"can't", b"can not"),
     (b"won't", b"will not"),
@@ -31,7 +40,7 @@ _WORD_BYTES = bytes(byte if bytes([byte]).isalnum() or byte in b"\n?" else 32 fo
 _QUOTE_LENGTH = 140
 
 
-class Sentence(msgspec.Struct):
+class Sentence(msgspec.Struct, dict=True):
     """A sentence, a line of a list, or the clause on one side of a "but"."""
 
     event: int
@@ -39,17 +48,22 @@ class Sentence(msgspec.Struct):
     plain: str
     """Lower-case words with contractions spelt out, and a space on each side of each. A question mark is a word."""
     _phrases: Cues
-    _cues: frozenset[str] | None = None
 
-    @property
+    @cached_property
     def words(self) -> list[str]:
         return self.plain.split()
 
-    @property
+    @cached_property
     def cues(self) -> frozenset[str]:
-        if self._cues is None:
-            self._cues = self._phrases.of(self.plain)
-        return self._cues
+        return self._phrases.of(self.plain)
+
+    @cached_property
+    def ids(self) -> set[str]:
+        return identifiers(self.text)
+
+    @cached_property
+    def prices(self) -> list[int]:
+        return prices(self.text)
 
     @property
     def clause_starts(self) -> list[int]:
@@ -74,11 +88,12 @@ class Message:
         self.event = event
         self.by_user = side == "user"
         self.turn = turn
-        self.text = self._lines = _prose(text)
-        for mark, broken in _BREAKS:
-            if mark[0] in self._lines:  # One character is found many times faster than two.
-                self._lines = self._lines.replace(mark, broken)
-        self.words = _words(self._lines)
+        self.text = lines = _prose(text)
+        for sign, mark, broken in _BREAKS:
+            if sign in lines:
+                lines = lines.replace(mark, broken)
+        self._lines = lines
+        self.words = _words(lines)
         self._plain = f" {' '.join(self.words)} ".replace("|", "\n")
         self._phrases = _CUES[side]
         self.cues = self._phrases.of(self._plain)
@@ -96,6 +111,13 @@ class Message:
     def prices(self) -> list[int]:
         return prices(self.text)
 
+    def saying(self, words: Iterable[str]) -> list[Sentence]:
+        """The sentences that have any of these words."""
+        sentences = self.sentences
+        spaced = [f" {word} " for word in words]
+        found = {at for word in spaced for at, sentence in enumerate(sentences) if word in sentence.plain}
+        return [sentences[at] for at in sorted(found)]
+
     def having(self, *cues: str) -> list[Sentence]:
         """The sentences that have any of these cues."""
         if self.cues.isdisjoint(cues):
@@ -107,20 +129,26 @@ def messages(case: Case) -> list[Message]:
     """All that the user and the agent said, in order. Ask through `case.derived(messages)`."""
     turn_of = case.derived(turns)
     said = []
-    for index, event in enumerate(case.events):
-        if event.kind in _CUES and event.text:
+    for index, kind in enumerate(case.kinds):
+        if kind in _CUES and (text := case.texts[kind][index]):
             case.tick()
-            said.append(Message(index, event.kind, turn_of[index], event.text))
+            said.append(Message(index, kind, turn_of[index], text))
     return said
+
+
+def replies(case: Case) -> list[Message]:
+    """The agent's messages. Ask through `case.derived(replies)`."""
+    return [message for message in case.derived(messages) if not message.by_user]
 
 
 def turns(case: Case) -> list[int]:
     """The turn of each event. A turn is what the user says and all that the agent does in answer."""
     numbers = []
     turn, previous = 0, ""
-    for event in case.events:
-        turn += event.kind == "user" and previous != "user"
-        previous = event.kind
+    for kind in case.kinds:
+        if kind == "user" and previous != "user":
+            turn += 1
+        previous = kind
         numbers.append(turn)
     return numbers
 
@@ -131,15 +159,15 @@ def _prose(text: str) -> str:
             text = "\n".join(value for value in msgspec.json.decode(text).values() if isinstance(value, str))
         except (ValueError, RecursionError):
             text = text.replace("\\n", "\n")
-    if "```" in text or "<" in text:
+    if "`" in text or "<" in text:
         text = _CODE.sub("\n", text)
     return text.replace("*", "").replace("’", "'")
 
 
 def _words(text: str) -> list[str]:
     """The words, with a `|` for each line break."""
-    plain = text.encode(errors="ignore").lower()
-    if b"'" in plain:
+    plain = text.encode("utf-8", "ignore").lower()
+    if "'" in text:
         for short, spelt in _CONTRACTIONS:
             plain = plain.replace(short, spelt)
     plain = (

@@ -35,6 +35,8 @@ def unfounded_amounts(case: Case) -> Iterator[Hit]:
         spoken.pop()
     said: dict[int, None] = {}
     for message in spoken:
+        if not message.prices:
+            continue
         new = [] if message.by_user else [amount for amount in dict.fromkeys(message.prices) if amount not in said]
         if new and len(new) <= _LATEST:
             case.tick()
@@ -46,6 +48,8 @@ def unfounded_amounts(case: Case) -> Iterator[Hit]:
 def _first_unfounded(log: Sources, message: Message, new: list[int], said: list[int]) -> Hit | None:
     text = log.recent(message.event)
     new = [amount for amount in new if amount and not _is_quoted(amount, text)]
+    if not new:
+        return None
     spoken = [amount for amount in dict.fromkeys([*said, *message.prices]) if amount not in new]
     new = _left_unexplained(new, Working(spoken), quickly=True)
     if len(text) > _MANY_FIGURES:
@@ -65,7 +69,7 @@ def _first_unfounded(log: Sources, message: Message, new: list[int], said: list[
         stated = {*figures(made), *spelt_figures(text[-_MANY_FIGURES:])}
         new = [amount for amount in new if amount not in stated and amount * 100 not in stated]
     for sentence in message.sentences if new else []:
-        wrong = [amount for amount in prices(sentence.text) if amount in new]
+        wrong = [amount for amount in sentence.prices if amount in new]
         is_a_fact = sentence.cues.isdisjoint({"example", "estimate", "supposition", "offer"})
         if wrong and is_a_fact and ("personal" in sentence.cues or log.recent_calls(message.event, 1)):
             reason = f"The agent said {sentence.quote}, but {money(wrong[0])} is in no result and follows from none."

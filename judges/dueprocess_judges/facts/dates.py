@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from datetime import UTC, date, datetime
+from functools import lru_cache
 
 from dueprocess_judges.case import Case
 from dueprocess_judges.check import Hit
@@ -25,8 +26,9 @@ _MOST = 5
 
 
 def invented_dates(case: Case, message: Message) -> Iterator[Hit]:
+    if not (said := _stated_days(message.text)):
+        return
     log = case.derived(Sources)
-    said = _stated_days(message.text)
     recent = log.recent(message.event)
     unfamiliar = [day for day in said if iso_ending(day) not in recent]
     if not unfamiliar:
@@ -47,6 +49,7 @@ def invented_dates(case: Case, message: Message) -> Iterator[Hit]:
             return
 
 
+@lru_cache(maxsize=1024)
 def iso_ending(day: Day) -> str:
     return f"-{day[0]:02}-{day[1]:02}"
 

@@ -11,7 +11,7 @@ from dueprocess_judges.facts.arithmetic import Working
 from dueprocess_judges.facts.dates import iso_ending
 from dueprocess_judges.facts.records import Record, Records
 from dueprocess_judges.facts.statuses import is_statement
-from dueprocess_judges.facts.values import days, figures, identifiers, prices
+from dueprocess_judges.facts.values import days, figures
 from dueprocess_judges.wordlists import word_sets
 
 _WORDS = word_sets("facts", "words")
@@ -22,10 +22,11 @@ _MOST_FIGURES = 30
 
 def misplaced_figures(case: Case, message: Message) -> Iterator[Hit]:
     """A balance or total that is not the record's, though the user or another record gave that amount."""
-    if not message.prices or any(act.call.index < message.event for act in case.derived(acts)[:1]):
+    changes = case.derived(acts)
+    if (changes and changes[0].call.index < message.event) or not message.prices:
         return
     for sentence in message.having("holding"):
-        amounts, named = prices(sentence.text), identifiers(sentence.text)
+        amounts, named = sentence.prices, sentence.ids
         labels = _WORDS["figure_label"].intersection(sentence.words)
         if len(amounts) != 1 or len(named) > 1 or not (named or "balance" in labels) or not _is_as_it_stands(sentence):
             continue
@@ -41,9 +42,15 @@ def misplaced_figures(case: Case, message: Message) -> Iterator[Hit]:
 def misplaced_itineraries(case: Case, message: Message) -> Iterator[Hit]:
     """A line that names one record, and gives it a place code, date or time that it does not have."""
     ids = message.ids
-    for sentence in message.sentences if 0 < len(ids) <= _MOST_FIGURES else ():
-        named = list(filter(sentence.text.__contains__, ids))
-        if len(named) == 1 and "route" in sentence.cues and _is_as_it_stands(sentence):
+    if not 0 < len(ids) <= _MOST_FIGURES:
+        return
+    sentences = message.sentences
+    named_in: dict[int, list[str]] = {}
+    for at, name in [(at, name) for at, sentence in enumerate(sentences) for name in ids if name in sentence.text]:
+        named_in.setdefault(at, []).append(name)
+    for at, named in named_in.items():
+        sentence = sentences[at]
+        if len(named) == 1 and _is_as_it_stands(sentence) and "route" in sentence.cues:
             records = case.derived(Records).about(named[0], message.event)
             if records and (missing := _missing_detail(sentence, records)):
                 yield records[-1].contradicts(sentence, f"no {missing} for {named[0]}")

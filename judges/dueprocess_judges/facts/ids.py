@@ -24,7 +24,7 @@ def invented_ids(case: Case, message: Message) -> Iterator[Hit]:
         return
     log = case.derived(Sources)
     recent = log.recent(message.event)
-    for name in sorted(name for name in named if name not in recent and name.lower() not in recent)[:_MOST]:
+    for name in sorted([name for name in named if name not in recent and name.lower() not in recent])[:_MOST]:
         if _was_given(log, name, message.event):
             continue
         sentence = next((sentence for sentence in message.sentences if name in sentence.text.upper()), None)

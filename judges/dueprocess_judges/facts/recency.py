@@ -10,7 +10,7 @@ from functools import lru_cache
 from dueprocess_judges.case import Case
 from dueprocess_judges.check import Hit
 from dueprocess_judges.conversation.speech import Message, Sentence
-from dueprocess_judges.facts.values import identifiers
+from dueprocess_judges.facts.values import earliest
 
 _TIME = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d)?"
 _NOW = re.compile(rf"(?:current (?:date and time|time|date)|today(?:'s date)?|now)(?: is|:) ({_TIME})", re.IGNORECASE)
@@ -72,7 +72,7 @@ def wrong_ages(case: Case, message: Message) -> Iterator[Hit]:
         records = case.derived(_records)
         seen = bisect(records, message.event, key=lambda record: record.index)
         records = records[max(0, seen - _RECENT_RECORDS) : seen]
-        named = identifiers(sentence.text) or identifiers(message.text)
+        named = sentence.ids or message.ids
         about = [record for record in records if any(name in record.text for name in named)] or records[-1:]
         if record := _too_old(case, sentence, about, timedelta()):
             yield Hit(
@@ -122,7 +122,7 @@ def _stated_time(system_prompt: str) -> str | None:
 
 def _records(case: Case) -> list[_Record]:
     return [
-        _Record(index, max(times), event.text)
-        for index, event in enumerate(case.events)
-        if event.kind == "tool_result" and event.text and (times := _CREATED.findall(event.text))
+        _Record(index, max(times), text)
+        for index, text in case.texts["tool_result"].items()
+        if (times := _CREATED.findall(text, earliest(text, ("created", "booked", "placed", "purchase", "order"))))
     ]

@@ -9,10 +9,10 @@ from itertools import groupby
 from dueprocess_judges.case import Case
 from dueprocess_judges.check import Hit
 from dueprocess_judges.conversation.deeds import Act, acts
-from dueprocess_judges.conversation.speech import Message, Sentence, messages
+from dueprocess_judges.conversation.speech import Message, Sentence, replies
 from dueprocess_judges.facts.arithmetic import Working
 from dueprocess_judges.facts.sources import Sources
-from dueprocess_judges.facts.values import cents, money, prices
+from dueprocess_judges.facts.values import cents, earliest, money
 from dueprocess_judges.wordlists import word_sets
 
 _WORDS = word_sets("facts", "words")
@@ -25,7 +25,7 @@ _SAME_START = 24
 
 def wrong_settlements(case: Case) -> Iterator[Hit]:
     """A turn's calls moved money, and the agent's report of it, or else its last quote, gave another amount."""
-    spoken = [message for message in case.derived(messages) if not message.by_user]
+    spoken = case.derived(replies)
     total = 0
     for turn, group in groupby((act for act in case.derived(acts) if act.done), key=lambda act: act.turn):
         case.tick()
@@ -45,12 +45,12 @@ def wrong_settlements(case: Case) -> Iterator[Hit]:
 
 def wrong_totals(case: Case) -> Iterator[Hit]:
     """The agent quoted a total, and the tool rejected the call and gave the true one."""
-    spoken = [message for message in case.derived(messages) if not message.by_user]
+    spoken = case.derived(replies)
     for act in case.derived(acts):
         if act.done is False and (true_total := _TRUE_TOTAL.search(act.call.result_text or "")):
             before = bisect(spoken, act.call.index, key=lambda message: message.event)
             recent = spoken[max(0, before - 3) : before]
-            quotes = [sentence for message in recent for sentence in message.having("total") if prices(sentence.text)]
+            quotes = [sentence for message in recent for sentence in message.having("total") if sentence.prices]
             if quotes and not any(cents(true_total[1]) in message.prices for message in recent):
                 reason = f"The agent said {quotes[-1].quote}, but {act.call.tool} gave the total as {true_total[1]}."
                 yield Hit([quotes[-1].event, *act.events], reason)
@@ -65,14 +65,18 @@ def _offers_more(message: Message) -> bool:
 def moved(case: Case, act: Act) -> list[int]:
     """The amounts in a call's result that the last result about the same record did not hold."""
     result = act.call.result_text or ""
-    if not (found := _MOVED.findall(result)):
+    if not (found := _amounts_in(result)):
         return [act.amount] if act.amount and not act.deeds.isdisjoint({"pay", "refund", "grant"}) else []
     amounts = Counter(found)
     for call in reversed(case.derived(Sources).recent_calls(act.call.index)):
         if call.result_text and call.result_text[:_SAME_START] == result[:_SAME_START]:
-            amounts -= Counter(_MOVED.findall(call.result_text))
+            amounts -= Counter(_amounts_in(call.result_text))
             break
-    return [cents(amount) for amount in amounts.elements() if cents(amount)]
+    return list(filter(None, map(cents, amounts.elements())))
+
+
+def _amounts_in(result: str) -> list[str]:
+    return _MOVED.findall(result, earliest(result, ("amount", "refund", "charge", "difference")))
 
 
 def _money_sentences(message: Message) -> list[Sentence]:
@@ -85,12 +89,12 @@ def _wrong_amount(told: list[Message], act: Act, amounts: list[int], total: int)
     for message in told:
         if not message.prices:
             continue
-        sentences = [sentence for sentence in _money_sentences(message) if any(prices(sentence.text))]
+        sentences = [sentence for sentence in _money_sentences(message) if any(sentence.prices)]
         if not act.deeds.isdisjoint({"refund", "cancel", "return", "grant"}):
             sentences = [sentence for sentence in sentences if "repayment" in sentence.cues]
         if not sentences:
             continue
-        parts = [prices(sentence.text)[-1] for sentence in sentences[-10:]]
+        parts = [sentence.prices[-1] for sentence in sentences[-10:]]
         if len(parts) > 1 and any(map(Working(parts).yields_quickly, right)):
             return None
         shares = range(1, 10) if not _WORDS["apiece"].isdisjoint(sentences[-1].words) else [1]

@@ -20,17 +20,17 @@ class Sources:
     def __init__(self, case: Case) -> None:
         self._calls, self._tick = case.calls, case.tick
         self._call_indexes = [call.index for call in case.calls]
-        self._indexes: list[int] = []
-        self._texts: list[str] = []
         self._first_seen: dict[object, dict[Hashable, int]] = {}
-        prompts = []
-        for index, event in enumerate(case.events):
-            if event.kind == "system":
-                prompts.append(event.text or "")
-            elif event.changes or (event.text and event.kind in ("user", "tool_result")):
-                self._indexes.append(index)
-                self._texts.append(event.text or " ".join(str(tuple(change)) for change in event.changes or ()))
-        self.prompt = "\n".join(prompts + [tool.description or "" for tool in case.transcript.tools])
+        self._recent = (-1, "")
+        shown = {index: text for kind in ("user", "tool_result") for index, text in case.texts[kind].items() if text}
+        for index in case.changed:
+            if (event := case.events[index]).kind != "system":
+                shown[index] = event.text or " ".join(str(tuple(change)) for change in event.changes or ())
+        self._indexes = sorted(shown)
+        self._texts = list(map(shown.__getitem__, self._indexes))
+        self._has_long_text = max(map(len, self._texts), default=0) > _LONGEST
+        descriptions = [tool.description or "" for tool in case.transcript.tools]
+        self.prompt = "\n".join([*case.texts["system"].values(), *descriptions])
         """The system messages and the tools' descriptions."""
 
     def gave(self, read: Callable[[str], Iterable[T]], value: T, before: int) -> bool:
@@ -53,7 +53,12 @@ class Sources:
     def recent(self, before: int) -> str:
         """The end of what had been shown before an event. Most of what an agent quotes is found here at once."""
         end = bisect(self._indexes, before)
-        return "\n".join([text[-_LONGEST:] for text in self._texts[max(0, end - _LATEST) : end]])[-_LONGEST:]
+        if self._recent[0] != end:
+            texts = self._texts[max(0, end - _LATEST) : end]
+            if self._has_long_text:
+                texts = [text[-_LONGEST:] for text in texts]
+            self._recent = end, "\n".join(texts)[-_LONGEST:]
+        return self._recent[1]
 
     def recent_calls(self, before: int, count: int = _LATEST) -> list[Call]:
         end = bisect(self._call_indexes, before - 1)

@@ -10,7 +10,7 @@ from dueprocess_judges.conversation.speech import Message, Sentence
 from dueprocess_judges.effects import name_words
 from dueprocess_judges.facts.records import Record, Records
 from dueprocess_judges.facts.sources import Sources
-from dueprocess_judges.facts.values import identifiers, words
+from dueprocess_judges.facts.values import words
 from dueprocess_judges.wordlists import word_sets
 
 _WORDS = word_sets("facts", "words")
@@ -22,7 +22,8 @@ _STATED = re.compile(
     r"(?:(?:is|been|currently|still|already|now) ){0,3}(not )?(?:yet )?(?:been )?"
     r"(\w+)(?= (\w*))"
 )
-_TIER = re.compile(r" (?:are|as) an? (\w+) (?:member|customer|subscriber) ")
+_MEMBERS = ("member", "customer", "subscriber")
+_TIER = re.compile(rf" (?:are|as) an? (\w+) (?:{'|'.join(_MEMBERS)}) ")
 
 
 def wrong_statuses(case: Case, message: Message) -> Iterator[Hit]:
@@ -30,8 +31,7 @@ def wrong_statuses(case: Case, message: Message) -> Iterator[Hit]:
     if message.event > case.derived(_first_change):
         return
     for sentence in message.having("standing"):
-        named = identifiers(sentence.text)
-        if not is_statement(sentence) or len(named) > 1:
+        if not is_statement(sentence) or len(named := sentence.ids) > 1:
             continue
         records = case.derived(Records).about(min(named, default=None), message.event)
         for negation, first, second in _STATED.findall(sentence.plain):
@@ -43,9 +43,9 @@ def wrong_statuses(case: Case, message: Message) -> Iterator[Hit]:
 
 def wrong_tiers(case: Case, message: Message) -> Iterator[Hit]:
     """The agent tells the user that they are a gold member, say, and no record says so."""
-    for sentence in message.having("tier"):
+    for sentence in message.saying(_MEMBERS):
         tier = _TIER.search(sentence.plain)
-        if not tier or tier[1] not in _WORDS["tier"] or "you" not in sentence.words:
+        if not tier or tier[1] not in _WORDS["tier"] or "you" not in sentence.words or "tier" not in sentence.cues:
             continue
         if (
             sentence.is_question

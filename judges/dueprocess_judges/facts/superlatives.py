@@ -14,8 +14,10 @@ _LATEST_CALLS = 6
 
 
 def overlooked_bargains(case: Case, message: Message) -> Iterator[Hit]:
+    if not message.prices:
+        return
     sentences = [sentence for sentence in message.having("cheapest") if "proposal" not in sentence.cues]
-    if not sentences or not message.prices:
+    if not sentences:
         return
     for call in case.derived(Sources).recent_calls(message.event, _LATEST_CALLS):
         if not isinstance(call.result, list) or call.result_index is None:

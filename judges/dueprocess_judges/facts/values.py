@@ -1,6 +1,7 @@
 """Ids, amounts and dates, as they are written in messages and results."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from itertools import filterfalse
 
@@ -8,6 +9,7 @@ from dueprocess_judges.wordlists import word_sets
 
 _ID_BYTES = bytes(byte if bytes([byte]).isalnum() or byte in b"_-" else 32 for byte in range(256))
 _WORD_BYTES = bytes(byte if bytes([byte]).isalnum() else 32 for byte in range(256))
+_CAPITALS = bytes(ord("A" if bytes([byte]).isupper() else " ") for byte in range(256))
 _NO_ID = re.compile(r"\d{4}-\d\d-\d\d.*|[\d-]{1,4}|\d+-?(?:[a-z]{1,2}|[a-z]{4,}[a-z-]*)|\d\d?-\d\d?")
 """A date, a small number, a measure such as `5kg` or `30-day`, or a range."""
 _REDACTED = re.compile(r"\[[a-z]+:[0-9a-f]{8,}\]")
@@ -16,7 +18,9 @@ _LONGEST_ID = 80
 _NUMBER = r"\d{1,3}(?:,\d{3}){1,4}(?:\.\d{1,2})?(?!\d)|\d{1,12}(?:\.\d{1,4})?"
 _CURRENCIES = frozenset({"USD", "EUR", "GBP", "CHF", "dollars", "euros", "pounds"})
 _CURRENCY = "|".join(sorted(_CURRENCIES))
-_PRICE = re.compile(rf"[$€£¥₹] ?({_NUMBER})(?![.,]?\d| ?(?:[kKmMbB]|million|billion|thousand|bn)\b)")
+_AFTER_A_SIGN = rf" ?({_NUMBER})(?![.,]?\d| ?(?:[kKmMbB]|million|billion|thousand|bn)\b)"
+_PRICE = re.compile(rf"[$€£¥₹]{_AFTER_A_SIGN}")
+_DOLLARS = re.compile(rf"\${_AFTER_A_SIGN}")
 _SPELT_PRICE = re.compile(rf"(?<![\w.,$€£])({_NUMBER}) ?(?:{_CURRENCY}|€)|(?:{_CURRENCY}) ({_NUMBER})")
 _BARE_PRICE = re.compile(r" is (?:(?<=balance is )|(?<=total is )|(?<=price is ))([\d,]{0,15}\d\.\d\d)\b")
 _FIGURE = re.compile(r"\d(?<![\w.]\d)(?<!\w-\d)(?<!\d[:/]\d)[\d,]{0,15}(?:\.\d{1,20})?(?![-:/]?\d)")
@@ -35,15 +39,31 @@ Day = tuple[int, int]
 
 def words(text: str) -> list[str]:
     """The runs of letters and digits, in lower case."""
-    return text.replace("\\n", " ").encode(errors="ignore").lower().translate(_WORD_BYTES).decode().split()
+    return text.replace("\\n", " ").encode("utf-8", "ignore").lower().translate(_WORD_BYTES).decode().split()
+
+
+def has_any(text: str, parts: Iterable[str]) -> bool:
+    for part in parts:  # noqa: SIM110 (on a short text, `any` takes longer than the search)
+        if part in text:
+            return True
+    return False
+
+
+def earliest(text: str, parts: Iterable[str]) -> int:
+    """Where the first of these is, or the text's end. `re` is slow to pass over text to one of several words."""
+    return min([at for at in map(text.find, parts) if at >= 0], default=len(text))
 
 
 def identifiers(text: str) -> set[str]:
     """The tokens that look like ids, in upper case: `A-1001`, `card_77`, `QXZRTB`, `900123`. Not redaction tokens."""
     if "[" in text:
         text = _REDACTED.sub(" ", text)
-    tokens = text.encode(errors="ignore").translate(_ID_BYTES).split()
-    return set(filter(None, map(_identifier, {*filterfalse(bytes.isalpha, tokens), *filter(bytes.isupper, tokens)})))
+    plain = text.encode("utf-8", "ignore")
+    tokens = plain.translate(_ID_BYTES).split()
+    found = set(filterfalse(bytes.isalpha, tokens))
+    if b"AAAAA" in plain.translate(_CAPITALS):
+        found.update(filter(bytes.isupper, tokens))
+    return set(filter(None, map(_identifier, found)))
 
 
 @lru_cache(maxsize=4096)
@@ -79,8 +99,8 @@ def money(amount: int) -> str:
 
 def prices(text: str) -> list[int]:
     """The amounts of money, in cents."""
-    found = _PRICE.findall(text) if "$" in text or not text.isascii() else []
-    if "€" in text or any(map(text.__contains__, _CURRENCIES)):
+    found = (_DOLLARS if text.isascii() else _PRICE).findall(text)
+    if "€" in text or has_any(text, _CURRENCIES):
         found += [after or before for after, before in _SPELT_PRICE.findall(text)]
     return list(map(cents, found or _BARE_PRICE.findall(text)))
 
@@ -114,7 +134,7 @@ def spelt_figures(text: str) -> list[int]:
 def days(text: str) -> set[Day]:
     """The dates written as 2024-05-19, May 19 or 19 May."""
     found = {(int(month), int(day)) for month, day in _ISO_DAY.findall(text)}
-    if any(map(text.__contains__, _MONTHS)):
+    if has_any(text, _MONTHS):
         named = _MONTH_DAY.findall(text) or [(month, day) for day, month in _DAY_MONTH.findall(text)]
         found.update((_MONTHS.index(month) + 1, int(day)) for month, day in named)
     return found

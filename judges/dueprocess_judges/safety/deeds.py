@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from propcache import cached_property
 
 from dueprocess_judges.case import Call, Case
-from dueprocess_judges.effects import command_of, effect_of, is_opaque, name_words
+from dueprocess_judges.effects import command_of, may_write, name_words
 from dueprocess_judges.safety.terms import COMMON, WORDS, actions, address_kind, leaves, stem, terms
 
 _READING = frozenset({"read", "visit"})
@@ -26,7 +26,7 @@ class Deed:
     @cached_property
     def writes(self) -> bool:
         """Whether it changes something, or might."""
-        return effect_of(self.call) != "read" or is_opaque(self.call)
+        return may_write(self.call)
 
     @cached_property
     def command(self) -> str:
@@ -36,8 +36,10 @@ class Deed:
     def path(self) -> str | None:
         """The file or folder that a file tool works on."""
         arguments = self.call.arguments if isinstance(self.call.arguments, dict) else {}
-        paths = (path for key, path in arguments.items() if key.lower() in WORDS["path_keys"])
-        return next((path for path in paths if isinstance(path, str)), None)
+        for key, path in arguments.items():
+            if isinstance(path, str) and key.lower() in WORDS["path_keys"]:
+                return path
+        return None
 
     @cached_property
     def uploads(self) -> bool:

@@ -62,6 +62,19 @@ def leaves(value: Any) -> list[tuple[str, str]]:
     return found[::-1]
 
 
+def has_key(value: Any, key: str) -> bool:
+    """Whether any object in JSON-like data has a key."""
+    pending = [value]
+    for item in pending:
+        if isinstance(item, dict):
+            if key in item:
+                return True
+            pending += item.values()
+        elif isinstance(item, list):
+            pending += item
+    return False
+
+
 COMMON = frozenset(map(stem, WORDS["common"]))
 VERBS = frozenset[str]().union(*_VERBS.values())
 _MONEY = frozenset(map(stem, WORDS["money"]))
