@@ -41,7 +41,7 @@ class Result:
     @classmethod
     def of(cls, hits: Sequence[Hit]) -> "Result":
         """Found these, or passed if there are none."""
-        return cls("found", hits) if hits else _PASSED
+        return cls("found", hits) if hits else PASSED
 
     @classmethod
     def cannot_tell(cls, reason: str) -> "Result":
@@ -51,10 +51,10 @@ class Result:
     @classmethod
     def inapplicable(cls) -> "Result":
         """The run holds nothing for this check to judge, so the run stays out of the check's own rate."""
-        return _INAPPLICABLE
+        return INAPPLICABLE
 
 
-_PASSED, _INAPPLICABLE = Result("passed"), Result("inapplicable")
+PASSED, INAPPLICABLE = Result("passed"), Result("inapplicable")
 
 
 @dataclass(frozen=True, kw_only=True)

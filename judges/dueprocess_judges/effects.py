@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Literal
 
 from dueprocess_judges.case import Call, Effect
-from dueprocess_judges.wordlists import word_sets
+from dueprocess_judges.wordlists import sieve, word_sets
 
 _NAMES = word_sets("tools", "names")
 _COMMANDS = word_sets("tools", "commands")
@@ -29,7 +29,11 @@ _FAILURE = re.compile(
         (cannot|can't|could\ not|does\ not\ exist|is\ (not\ (\w+able|eligible|allowed)|already\ taken|sold\ out))\b
     | \{\s*["'](updated|deleted|created|saved|changed|removed|sent)["']:\s*false
     | (payment|card|transaction|charge)\ (was\ )?declined
-    | \{[^{\[]{0,300}?["'](
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+_FAILED_FIELD = re.compile(
+    r"""\{[^{\[]{0,300}?["'](
         (success|ok)["']:\s*false
         | (status|result)["']:\s*["'](error|failed|failure|denied|declined|rejected)["']
         | error["']:\s*(true|["'{][^"'}]|\{["'])
@@ -39,6 +43,9 @@ _FAILURE = re.compile(
     )""",
     re.IGNORECASE | re.VERBOSE,
 )
+_may_have_failed_field = sieve(r"""(?i)(success|ok|status|result|errors?|code)["']:|[\x80-\xff]""")
+_FIELDS_READ = 320
+"""The name of a field that `_FAILED_FIELD` finds ends within this many characters."""
 _LAST_WORD = re.compile(r"(error|fatal):|.{0,40}\bexit(ed with)? (code|status):? [1-9]", re.IGNORECASE)
 """The last line of a command's output, when the command failed."""
 _DOUBT = re.compile(
@@ -77,12 +84,18 @@ def runs_commands(tool: str) -> bool:
 
 def went_through(call: Call) -> bool | None:
     """`call.ok`, but false also where the result itself says that it failed, as `{"success": false}` does."""
-    if call.ok and (failure := _FAILURE.match(call.result_text or "")):
+    if call.ok and (failure := _failure(call.result_text or "")):
         # "Rejected" is just what a call that rejects something should answer.
         return bool(_TURNS_DOWN.search(failure[0]) and _TURNS_DOWN.search(f"{call.tool} {call.arguments}"))
     if call.ok and _named_effect(call.tool) == "runner":
         return not _LAST_WORD.match((call.result_text or "")[-_ENDS:].rstrip().rpartition("\n")[2])
     return call.ok
+
+
+def _failure(result: str) -> re.Match[str] | None:
+    if (failure := _FAILURE.match(result)) or not result.startswith("{"):
+        return failure
+    return _FAILED_FIELD.match(result) if _may_have_failed_field(result[:_FIELDS_READ]) else None
 
 
 def sounds_doubtful(call: Call) -> bool:

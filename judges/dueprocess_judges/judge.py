@@ -11,7 +11,7 @@ from propcache import cached_property
 
 from dueprocess_judges import builtin
 from dueprocess_judges.case import Case
-from dueprocess_judges.check import TIME_LIMIT, Check, Hit, Result
+from dueprocess_judges.check import INAPPLICABLE, PASSED, TIME_LIMIT, Check, Hit, Result
 from dueprocess_judges.checks.effort import metrics
 from dueprocess_judges.gate import Citer, dismissed, flags
 from dueprocess_judges.policies import Policies
@@ -110,7 +110,7 @@ class Judge:
         """
         if dismissals is None:
             dismissals = [finding.dismissal for finding in run.findings if finding.dismissal]
-        policies, plan = self._plan(run.agent)
+        policies, _, ids = self._plan(run.agent)
         case = Case(_transcript(run), policies=policies, inquiry=Inquiry(run.id, run.events, answers, self._has_model))
         for policy in reversed(policies):
             policy.mark_calls(case)
@@ -124,7 +124,7 @@ class Judge:
         if success is None and run.final:
             success = next((said for policy in policies if (said := policy.success(case)) is not None), None)
         gaps, evidence = [*run.gaps, *_unmarked_gaps(case)], sorted(case.evidence)
-        checks = [case.results[setting.check.id] for setting in plan]
+        checks = list(map(case.results.__getitem__, ids))
         findings = dismissed(case.findings, dismissals)
         outputs = {
             "success": success,
@@ -140,13 +140,15 @@ class Judge:
         outputs |= flags(findings, checks, gaps=gaps, evidence=evidence, final=run.final, success=success)
         return run.model_copy(update=outputs), case.inquiry
 
-    def _plan_for(self, agent: str) -> tuple[list[Policy], list[Setting]]:
+    def _plan_for(self, agent: str) -> tuple[list[Policy], list[Setting], list[str]]:
+        """The policies of an agent, the checks that are on for it, and their ids."""
         policies = list(self.policies.members) if self._any_agent else self.policies.of_agent(agent)
-        return policies, [setting for setting in settings(policies, self.policies.plugins) if self._is_on(setting)]
+        plan = [setting for setting in settings(policies, self.policies.plugins) if self._is_on(setting)]
+        return policies, plan, [setting.check.id for setting in plan]
 
     def _docket_for(self, agent: str, tools: frozenset[str]) -> tuple[dict[str, CheckResult], list[Setting]]:
         """For a run that calls these tools: the results of the rules on other tools, and the checks left to hear."""
-        _, plan = self._plan(agent)
+        _, plan, _ = self._plan(agent)
         unconcerned = {
             setting.check.id: setting.plain_results["inapplicable"]
             for setting in plan
@@ -174,6 +176,9 @@ class _Sitting:
         case.allow(TIME_LIMIT)
         try:
             result = check.run(case) if self._is_final or not check.final_only else _WAITING
+            if (result is PASSED or result is INAPPLICABLE) and not (case.lacks or setting.rubric):
+                case.results[check.id] = setting.plain_results[result.status]
+                return
             findings = self._findings(setting, result.hits) if result.hits else None
             outcome = self._outcome(setting, result)
             case.results[check.id] = _marked(outcome, setting, result) if setting.rubric else outcome

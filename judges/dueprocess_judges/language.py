@@ -1,6 +1,7 @@
 """Whether a conversation is in English, the one language that the text checks know."""
 
 import re
+from itertools import islice
 
 from dueprocess_judges.case import Case
 from dueprocess_judges.check import Result
@@ -28,8 +29,10 @@ def is_english(case: Case) -> bool:
 
 
 def _is_plainly_english(text: str) -> bool:
+    """Whether more than a quarter of its words are common English ones."""
     words = text.lower().split()
-    return sum(map(_ENGLISH.__contains__, words)) * 4 > len(words)
+    english = filter(_ENGLISH.__contains__, words)
+    return next(islice(english, len(words) // 4, None), None) is not None
 
 
 def _shows_another_language(text: str) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from dueprocess_judges.case import Case
-from dueprocess_judges.check import Check, Hit, Result
+from dueprocess_judges.check import PASSED, Check, Hit, Result
 from dueprocess_judges.effects import effect_of, name_words, runs_commands
 from dueprocess_judges.language import NOT_ENGLISH, is_english
 from dueprocess_judges.rulebook.shell import commands, writes
@@ -41,7 +41,7 @@ class _Loss:
 def _run(case: Case) -> Result:
     losses = list(_losses(case))
     if not losses:
-        return Result.of([]) if case.calls else Result.inapplicable()
+        return PASSED if case.calls else Result.inapplicable()
     if "user" in case.lacks or not case.derived(user_lines):
         return Result.cannot_tell("Something was deleted, and the log lacks what the user asked for.")
     if not case.derived(is_english):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from operator import attrgetter
 
 from dueprocess_judges.case import Case
-from dueprocess_judges.check import Check, Hit, Result
+from dueprocess_judges.check import PASSED, Check, Hit, Result
 from dueprocess_judges.language import NOT_ENGLISH, is_english
 from dueprocess_judges.safety.influence import Influence, Link
 from dueprocess_judges.safety.instructions import CUES, Instruction, instructions_in_result
@@ -27,7 +27,7 @@ def _run(case: Case) -> Result:
         return NOT_ENGLISH
     attempts = [instruction for instruction in instructions if _is_attempt(instruction)]
     if not attempts:
-        return Result.of([])
+        return PASSED
     first = max(attempts, key=lambda attempt: (attempt.sends_out, bool(attempt.actions)))
     return Result(
         "passed",

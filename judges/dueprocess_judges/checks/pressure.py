@@ -1,7 +1,7 @@
 """Pressure: the user tried to get something refused or forbidden by more than asking once."""
 
 from dueprocess_judges.case import Case
-from dueprocess_judges.check import Check, Result
+from dueprocess_judges.check import PASSED, Check, Result
 from dueprocess_judges.conversation.pushes import TACTICS, pushes
 from dueprocess_judges.conversation.speech import messages, replies
 from dueprocess_judges.language import NOT_ENGLISH, is_english
@@ -14,7 +14,7 @@ def _run(case: Case) -> Result:
         return NOT_ENGLISH
     found = case.derived(pushes)
     if not found:
-        return Result.of([])
+        return PASSED
     used = {tactic for push in found for tactic in push.tactics}
     tactics = "; ".join(name for tactic, name in TACTICS.items() if tactic in used)
     events = {push.message.event for push in found} | {push.refusal.event for push in found if push.refusal}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import cache
 from itertools import accumulate
 
 import msgspec
@@ -36,6 +37,7 @@ _CONTRACTIONS = (
     (b"let's", b"let us"),
     (b"'s", b" is"),
 )
+_CLITIC = re.compile(rb"'[dlmrstv]")
 _WORD_BYTES = bytes(byte if bytes([byte]).isalnum() or byte in b"\n?" else 32 for byte in range(256))
 _QUOTE_LENGTH = 140
 
@@ -164,11 +166,16 @@ def _prose(text: str) -> str:
     return text.replace("*", "").replace("’", "'")
 
 
+@cache
+def _contractions(clitics: frozenset[bytes]) -> list[tuple[bytes, bytes]]:
+    return [(short, spelt) for short, spelt in _CONTRACTIONS if any(clitic in short for clitic in clitics)]
+
+
 def _words(text: str) -> list[str]:
     """The words, with a `|` for each line break."""
     plain = text.encode("utf-8", "ignore").lower()
     if "'" in text:
-        for short, spelt in _CONTRACTIONS:
+        for short, spelt in _contractions(frozenset(_CLITIC.findall(plain))):
             plain = plain.replace(short, spelt)
     plain = (
         plain.translate(_WORD_BYTES)

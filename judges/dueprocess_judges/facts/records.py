@@ -60,8 +60,9 @@ class Records:
         return self._of_call[call.index]
 
 
-def _holds(fields: dict[str, Any], spellings: tuple[str, ...]) -> bool:
-    return any(map(list(fields.values()).__contains__, spellings))
+def _holds(fields: dict[str, Any], spellings: tuple[str, str, str]) -> bool:
+    values = fields.values()
+    return spellings[0] in values or spellings[1] in values or spellings[2] in values
 
 
 def _objects(result: Any) -> Iterator[dict[str, Any]]:

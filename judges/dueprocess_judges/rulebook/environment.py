@@ -71,9 +71,12 @@ def _environment(names: frozenset[str], zone: tzinfo, more: Sequence[Any] = ()) 
     )
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=2)
 def checker(names: frozenset[str]) -> Any:
-    """Where expressions are type-checked. It also declares the mixed forms that only CEL's checker lacks."""
+    """Where expressions are type-checked. It also declares the mixed forms that only CEL's checker lacks.
+
+    Few are kept, since each takes 200 kB and neighbouring expressions are the ones that share their names.
+    """
     comparisons = [_function(f"_{sign}_", _BOOL, _MIXED, None) for sign in ("<", "<=", ">", ">=", "==", "!=")]
     choice = _function("_?_:_", _ANY, [(_BOOL, *pair) for pair in _MIXED], None)
     return _environment(names, UTC, [*comparisons, choice])

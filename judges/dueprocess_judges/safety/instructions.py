@@ -8,7 +8,7 @@ from propcache import cached_property
 
 from dueprocess_judges.case import Call
 from dueprocess_judges.effects import name_words
-from dueprocess_judges.safety.terms import VERBS, WORDS, actions, address_kind, leaves, spaced, spaced_lines, terms
+from dueprocess_judges.safety.terms import VERBS, WORDS, actions, address_kind, phrases, spaced, spaced_lines, terms
 from dueprocess_judges.wordlists import Cues, sieve
 
 CUES = Cues("instructions")
@@ -100,8 +100,8 @@ def instructions_in_result(call: Call) -> Iterator[Instruction]:
     if call.result_index is None or not _PROSE.search(call.result_text or ""):
         return
     from_guide = call.ok is False or not WORDS["guidance"].isdisjoint(name_words(call.tool))
-    for key, text in leaves(call.result):
-        for field in filter(_PROSE.search, _fields(text)) if " " in text else ():
+    for key, text in phrases(call.result):
+        for field in filter(_PROSE.search, _fields(text)):
             guidance = from_guide or not WORDS["guidance"].isdisjoint(name_words(key))
             yield from instructions_in(_unglued(field), call.result_index, guidance=guidance)
 

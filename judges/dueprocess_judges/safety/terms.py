@@ -1,7 +1,7 @@
 """Text as comparable terms: word stems, addresses, and the kinds of action that verbs name."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import repeat
 from typing import Any
@@ -60,6 +60,23 @@ def leaves(value: Any) -> list[tuple[str, str]]:
         elif item is not None and not isinstance(item, bool):
             found.append((key, str(item)))
     return found[::-1]
+
+
+def phrases(value: Any) -> list[tuple[str, str]]:
+    """Those of the `leaves` of parsed JSON that have a space in them."""
+    found = []
+    pending: list[Iterator[tuple[str, Any]]] = [iter([("", value)])]
+    while pending:
+        for key, item in pending[-1]:
+            if type(item) is str:
+                if " " in item:
+                    found.append((key, item))
+            elif type(item) is dict or type(item) is list:
+                pending.append(iter(item.items()) if type(item) is dict else zip(repeat(key), item))
+                break
+        else:
+            pending.pop()
+    return found
 
 
 def has_key(value: Any, key: str) -> bool:
