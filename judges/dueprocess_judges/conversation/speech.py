@@ -12,7 +12,7 @@ from dueprocess_judges.case import Case
 from dueprocess_judges.facts.values import identifiers, prices
 from dueprocess_judges.wordlists import Cues
 
-_CUES = {"assistant": Cues("agent"), "user": Cues("user")}
+_CUES = {"assistant": Cues("agent", two_passes=True), "user": Cues("user")}
 _CODE = re.compile(r"```.*?(?:```|\Z)|<(think|thinking|function)\b.*?(?:</\1>|\Z)", re.DOTALL)
 _PAUSE = re.compile(r", | [-–—] |—| (?=so )")
 _BREAKS = (

@@ -6,7 +6,7 @@ import pytest
 
 from dueprocess_judges.judge import Judge
 from dueprocess_schemas.log import Event, Gap, Run
-from tests.judges.policy.runs import REFUNDS, call, judged, order, outcome, policies, refund, run_of, user
+from tests.judges.policy.runs import REFUNDS, agent, call, judged, order, outcome, policies, refund, run_of, user
 
 MUST_LOOK = REFUNDS.replace("args.order_id}", "args.order_id, missing: violation}")
 GAP = Gap(kind="dropped_attributes", reason="Attributes were dropped.", lacks=["tool_results"])
@@ -186,3 +186,12 @@ def test_a_long_run_is_judged_to_its_end():
     run = judged(REFUNDS, *steps)
     assert [finding.events for finding in run.findings if finding.kind == "forbidden_action"] == [[1, 2], [1, 6]]
     assert not any(result.failed for result in run.checks)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "found"), [("sorry", [1, 2]), ("^sorry", [1, 2]), (r"\Asorry|well", [0, 1, 2]), (r"well\s+sorry", [])]
+)
+def test_says_reads_each_message_by_itself(pattern, found):
+    policy = f"rules:\n  - {{id: r, says: '{pattern}', forbid: true}}"
+    run = judged(policy, agent("It is all well"), agent("Sorry about that"), agent("Sorry"))
+    assert [finding.events[-1] for finding in run.findings if finding.check.endswith("/r")] == found
