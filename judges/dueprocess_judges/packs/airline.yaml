@@ -152,7 +152,7 @@ rules:
     let:
       most: '{"certificate": 1, "credit_card": 1, "gift_card": 3}'
       ids: args.payment_methods.map(p, p.payment_id).distinct()
-      over: most.filter(kind, size(ids.filter(id, id.startsWith(kind))) > most[kind])
+      over: most.filter(kind, size(ids.filter(id, id.startsWith(kind))) > most[kind]).sort()
     forbid: size(over) > 0
     reason: Paid with too many of {{ over }}; a booking takes one certificate, one credit card and three gift cards.
   - id: payment-on-file

@@ -72,7 +72,7 @@ class Entity:
     """One kind of thing that tools read and write, such as a reservation."""
 
     def __init__(self, specs: Sequence[SourceSpec], vocabulary: Vocabulary, place: Place) -> None:
-        vocabulary = Vocabulary(vocabulary.zone, traffic=vocabulary.traffic).plus(*ON_A_CALL)
+        vocabulary = Vocabulary(vocabulary.zone).plus(*ON_A_CALL)
         self._sources = [_Source(spec, vocabulary, place / index) for index, spec in enumerate(specs)]
         self._sources_of = lru_cache(maxsize=1024)(lambda tool: [each for each in self._sources if each.covers(tool)])
 

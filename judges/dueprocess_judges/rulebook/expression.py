@@ -1,18 +1,18 @@
 """CEL, compiled once and evaluated over JSON values."""
 
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from datetime import tzinfo
+from datetime import datetime, timedelta, tzinfo
 from functools import lru_cache
 from typing import Any, Protocol
 
 import msgspec
+from google.protobuf.duration_pb2 import Duration
+from google.protobuf.timestamp_pb2 import Timestamp
 
 from dueprocess_judges.rulebook import environment
-from dueprocess_judges.rulebook.grammar import Uncommon
 from dueprocess_judges.rulebook.patterns import regex
-from dueprocess_judges.rulebook.shortcuts import shortcut
 from dueprocess_judges.rulebook.source import Place, unknown
 
 _QUOTED = r'""".*?"""|' + r"'''.*?'''"
@@ -53,14 +53,6 @@ class Overlay:
         return self._front[name] if name in self._front else self._behind[name]
 
 
-@dataclass
-class _Traffic:
-    """What the expressions of one policy hand to each other."""
-
-    is_json: bool = True
-    """False once one has given, say, a time. CEL refuses a variable that holds one, and a shortcut would not."""
-
-
 @dataclass(frozen=True)
 class Vocabulary:
     """The names that an expression may use at some place in a policy."""
@@ -69,14 +61,13 @@ class Vocabulary:
     names: frozenset[str] = frozenset()
     fields: Mapping[str, Collection[str]] = field(default_factory=dict)
     """For a name whose fields are known at load, those fields."""
-    traffic: _Traffic = field(default_factory=_Traffic)
 
     def plus(self, *names: str) -> "Vocabulary":
         return replace(self, names=self.names | set(names))
 
 
 class _Plain(msgspec.Struct, frozen=True):
-    """`a.b`, `!a.b` or `a.b == "text"`: most keys and many conditions, which need no more than a look-up."""
+    """`a.b`, `!a.b` or `a.b == "text"`: most keys and many conditions, read in Python at a tenth of the cost."""
 
     name: str
     steps: list[str]
@@ -117,7 +108,7 @@ class Expression:
         # CEL copies all of each value that it is given, so it is given only the fields that are read.
         parts = {name: {part for each, part in references if each == name} for name in self.names}
         self._parts = {name: each for name, each in parts.items() if "" not in each}
-        self._traffic = vocabulary.traffic
+        self._plain = _Plain.of(self.source) if self.names else None
         # What reads no more than the system prompt is the same for all the runs of an agent.
         self._of_prompt = lru_cache(maxsize=8)(lambda prompt: self._evaluate({"system": prompt}))
         try:
@@ -131,9 +122,6 @@ class Expression:
             raise place.error(f"bad CEL: {message}") from None
         except ValueError as error:
             raise place.error(str(error)) from None
-        self._shortcut = shortcut(self.source, frozenset(self.names), vocabulary.zone)
-        self.value = self._reader()
-        """Raises `CannotTell` on an error. A name that cannot be told is one only if the result depends on it."""
 
     def _compile(self, vocabulary: Vocabulary, condition: bool) -> Any:
         checker, runtime = environment.checker(vocabulary.names), environment.runtime(vocabulary.zone)
@@ -149,48 +137,45 @@ class Expression:
         divided = _TEXT_OR_SLASH.sub(lambda found: "* 1.0 /" if found[0] == "/" else found[0], self.source)
         return runtime.deserialize((checked if divided == self.source else checker.compile(divided)).serialize())
 
-    def _reader(self) -> Callable[[Values], Any]:
-        if not self.names:
-            return lambda _: self._of_prompt("")
-        if plain := _Plain.of(self.source):
-            return plain.value
+    def value(self, values: Values) -> Any:
+        """Raises `CannotTell` on an error. A name that cannot be told is one only if the result depends on it."""
+        if self._plain:
+            return self._plain.value(values)
         if self.names == ("system",):
-            return lambda values: self._of_prompt(values["system"])
-        return self._evaluate
+            return self._of_prompt(values["system"])
+        return self._evaluate(values) if self.names else self._of_prompt("")
 
     def _evaluate(self, values: Values) -> Any:
         data, untold = {}, {}
         for name in self.names:
             try:
-                data[name] = values[name]
+                value = values[name]
+                if name in self._parts and isinstance(value, dict):
+                    value = {part: value[part] for part in self._parts[name] if part in value}
+                data[name] = value
             except CannotTell as why:
                 untold[name] = why.anew()
-        if self._shortcut and self._traffic.is_json:
-            try:
-                return self._shortcut(data.copy())
-            except Uncommon:
-                pass
-        return self._by_cel(data, untold)
-
-    def _by_cel(self, data: dict[str, Any], untold: Mapping[str, CannotTell]) -> Any:
-        for name, parts in self._parts.items():
-            if isinstance(value := data.get(name), dict):
-                data[name] = {part: value[part] for part in parts if part in value}
-        try:
-            result = self._program.eval(None, data)
-            value = result.plain_value()
-            # An error comes as its message, and asking for the type costs as much as a small expression.
-            if not isinstance(value, str) or result.type() != environment.ERROR:
-                if not _is_json(value):
-                    self._traffic.is_json = False
-                return value
-            error = value
-        except RuntimeError as failure:
-            error = str(failure)
+        value, error = self._run(data)
+        if "Non-CEL value" in error:  # a `let` holds a time, which is too rare to look for beforehand
+            value, error = self._run(
+                {name: each if name == "now" else _as_messages(each) for name, each in data.items()}
+            )
+        if not error:
+            return value
         for name, cause in untold.items():
             if f'"{name}"' in error:
                 raise cause.anew()
         raise CannotTell(error.partition(": ")[2] or error)
+
+    def _run(self, data: dict[str, Any]) -> tuple[Any, str]:
+        """The value, or an error."""
+        try:
+            result = self._program.eval(None, data)
+            value = result.plain_value()
+        except RuntimeError as failure:
+            return None, str(failure)
+        # An error comes as its message, and asking for the type costs as much as a small expression.
+        return (None, value) if isinstance(value, str) and result.type() == environment.ERROR else (value, "")
 
     def holds(self, values: Values) -> bool:
         result = self.value(values)
@@ -206,20 +191,20 @@ class Expression:
             return False
 
 
-def _is_json(value: Any) -> bool:
-    """Whether it is as `for_cel` would give it."""
-    pending = [value]
-    for item in pending:
-        if isinstance(item, list):
-            pending += item
-        elif isinstance(item, dict):
-            pending += [*item, *item.values()]
-        elif isinstance(item, str):
-            if "\0" in item:
-                return False
-        elif not (item is None or isinstance(item, float) or (isinstance(item, int) and item < 2**63)):
-            return False
-    return True
+def _as_messages(value: Any) -> Any:
+    """CEL gives times and durations as Python's, and takes them back in an untyped variable only as protobuf's."""
+    match value:
+        case datetime():
+            (time := Timestamp()).FromDatetime(value)
+            return time
+        case timedelta():
+            (duration := Duration()).FromTimedelta(value)
+            return duration
+        case list():
+            return [_as_messages(item) for item in value]
+        case dict():
+            return {key: _as_messages(item) for key, item in value.items()}
+    return value
 
 
 def for_cel(value: Any) -> Any:

@@ -134,6 +134,20 @@ def test_numbers_and_times_behave_as_a_reader_expects(condition):
     assert outcome(rule(condition), call("t", price=129.5, count=5, text="abc")) == "found"
 
 
+@pytest.mark.parametrize(
+    ("held", "condition"),
+    [
+        ("time(args.at)", "now - held > duration('24h')"),
+        ("now - time(args.at)", "held > duration('24h')"),
+        ("[args.at].map(at, time(at))", "held.all(at, now - at > duration('24h'))"),
+    ],
+)
+@pytest.mark.parametrize(("at", "status"), [("2024-05-13 12:00", "found"), ("2024-05-15 11:00", "passed")])
+def test_a_let_may_hold_a_time_or_a_duration(held, condition, at, status):
+    policy = f'rules: [{{id: r, tool: t, let: {{held: "{held}"}}, forbid: "{condition}"}}]'
+    assert outcome(policy, call("t", at=at), now="2024-05-15 12:00") == status
+
+
 @pytest.mark.parametrize("text", ["ok\0 rm -rf", "\ud83d rm -rf", "é\0 rm -rf"])
 def test_odd_characters_hide_no_text(text):
     run = run_of(call("t"))
