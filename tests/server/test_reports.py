@@ -158,6 +158,8 @@ def test_labels_from_a_file_reach_stored_runs_and_validate_them(service, tmp_pat
     assert [found["checks"][0]["all"][cell] for cell in ("tp", "fp", "fn", "tn")] == [1, 0, 1, 1]
     assert [each["run"] for each in found["checks"][0]["disagreements"]] == ["sheet/1"]
     assert [pair["agreement"]["value"] for pair in found["labellers"]] == [0, 1, 0]
+    path.write_text("run,violation,by\nsheet/2,no,ann")
+    assert invoke("label", path, "--source", "person", "--url", service.url).stdout == "Stored 1 label on 1 run.\n"
     misspelt = {"run": "sheet/0", "name": "violaton", "value": True, "by": "ann", "source": "person"}
     assert "did you mean violation" in post(service, "labels", {"labels": [misspelt]}, status=400)["detail"]
 

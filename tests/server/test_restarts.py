@@ -118,7 +118,7 @@ def test_a_dead_letter_that_can_now_be_read_is_replayed_into_a_run(tmp_path):
     )
     dueprocess("-c", plant, tmp_path / "data" / "store", payload.hex(), command=[sys.executable])
     with Running(tmp_path) as service:
-        assert "Replayed 1 " in dueprocess("dead-letters", "replay", "--url", service.url).stdout
+        assert dueprocess("dead-letters", "replay", "--url", service.url).stdout == "Replayed 1 dead letter\n"
         assert service.settle()["runs"] == 1
         assert service.get("/api/v1/dead-letters") == {"dead_letters": []}
 

@@ -2,6 +2,7 @@
 
 import click
 
+from dueprocess_analysis.pages.layout import plural
 from dueprocess_server.client import Client, service_options
 
 _ROUTE = "/api/v1/dead-letters"
@@ -20,7 +21,7 @@ def list_(url: str, key: str | None) -> None:
         letters = client.call("GET", _ROUTE).json()["dead_letters"]
     for each in letters:
         click.echo(f"{each['received_at']}  {each['topic']}  {each['bytes']} bytes  {each['reason']!r}")
-    click.echo(f"{len(letters)} dead letters")
+    click.echo(plural(len(letters), "dead letter"))
 
 
 @command.command()
@@ -28,7 +29,8 @@ def list_(url: str, key: str | None) -> None:
 def replay(url: str, key: str | None) -> None:
     """Put them back on the stream, after an upgrade. Those that fail again come back."""
     with Client(url, key) as client:
-        click.echo(f"Replayed {client.call('POST', f'{_ROUTE}/replay').json()['replayed']} dead letters")
+        replayed = client.call("POST", f"{_ROUTE}/replay").json()["replayed"]
+    click.echo(f"Replayed {plural(replayed, 'dead letter')}")
 
 
 @command.command()
@@ -37,4 +39,5 @@ def replay(url: str, key: str | None) -> None:
 def discard(url: str, key: str | None) -> None:
     """Delete them for good."""
     with Client(url, key) as client:
-        click.echo(f"Discarded {client.call('DELETE', _ROUTE).json()['discarded']} dead letters")
+        discarded = client.call("DELETE", _ROUTE).json()["discarded"]
+    click.echo(f"Discarded {plural(discarded, 'dead letter')}")

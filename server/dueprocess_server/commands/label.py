@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 import click
 
+from dueprocess_analysis.pages.layout import plural
 from dueprocess_server.client import Client, service_options
 from dueprocess_server.label_options import LabelOptions, label_options, note_unmatched
 
@@ -20,4 +21,4 @@ def command(labels: LabelOptions, url: str, key: str | None) -> None:
         body = {"labels": [label.model_dump() for label in labels.read([check["id"] for check in checks])]}
         stored = client.call("POST", "/api/v1/labels", json=body).json()
     note_unmatched(stored["unmatched"], matched=stored["runs"] > 0)
-    click.echo(f"Stored {stored['labels']:,} labels on {stored['runs']:,} runs.")
+    click.echo(f"Stored {plural(stored['labels'], 'label')} on {plural(stored['runs'], 'run')}.")
