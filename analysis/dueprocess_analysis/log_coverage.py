@@ -61,7 +61,9 @@ class Sight:
         self.remedies |= {gap.kind: gap.remedy for gap in gaps if gap.remedy}
 
     def coverage(self, agent: str, checks: Mapping[str, CheckInfo]) -> AgentCoverage:
-        missing = {id: [need for need in check.needs if not self.evidence[need]] for id, check in checks.items()}
+        # An agent may have no system prompt. One that was lost leaves a gap, and the checks then cannot tell.
+        absent = {kind for kind in EVIDENCE if not self.evidence[kind]} - {"system"}
+        missing = {id: [need for need in check.needs if need in absent] for id, check in checks.items()}
         # A rule of another agent's policy is not blind here. Only a rule's id has its policy's name before a slash.
         starved = {id for id, needs in missing.items() if needs and "/" not in id}
         blind = [

@@ -37,7 +37,9 @@ def settings_options(model: type[BaseModel]) -> Callable[[Callable[..., None]], 
                 extra |= {"multiple": True, "type": _Lines() if name.endswith("pattern") else _Items()}
             elif field.annotation is bool:
                 extra = {"is_flag": True, "default": None}
-            default = ",".join(field.default) if isinstance(field.default, list) else field.default
+            default = field.default
+            if default and isinstance(default, list):
+                default = f"all of {', '.join(default)}"
             text = f"{field.description} Default: {default}." if default else field.description
             click.option(_flag(name), name, envvar=f"DUEPROCESS_{name.upper()}", help=text, **extra)(validated)
         return validated

@@ -1,12 +1,16 @@
 import json
 import random
+from collections import Counter
 
 import pytest
 from scipy import stats
 
 from dueprocess_analysis.flawed_tasks import TaskReview
+from dueprocess_analysis.log_coverage import Sight
+from dueprocess_analysis.profile import catalogue
 from dueprocess_analysis.reliability import clean_runs_needed
 from dueprocess_analysis.thresholds import report_breaches, report_threshold
+from dueprocess_judges import builtin
 from dueprocess_schemas.errors import InputError
 from tests.analysis.runs import assorted, finding, group_of, report_of, run
 
@@ -166,6 +170,14 @@ def test_log_coverage_names_the_missing_evidence_and_the_blind_checks():
         ("state", 2, ["state"]),
         ("claims", 1, []),
     ]
+
+
+def test_an_agent_with_no_system_prompt_blinds_no_check():
+    sight = Sight(runs=1, evidence=Counter(["assistant"]))
+    checks = catalogue(check for check in builtin.CHECKS if check.id == "faithfulness")
+    assert sight.coverage("a", checks).blind[0].missing == ["tool_results", "user"]
+    sight.evidence.update(["tool_results", "user"])
+    assert sight.coverage("a", checks).blind == []
 
 
 def test_a_report_does_not_depend_on_the_order_of_its_runs():
