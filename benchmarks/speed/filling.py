@@ -6,13 +6,14 @@ Synthetic:
 - Ids are random. Starts are evenly spread over the last 30 days.
 - There are 12 agents, the first with about 30% of the runs; each has a version a week and its own names for the
   policy's rules. There are 3 environments, 5,000 tasks, a million users and a tag `region` with 8 values.
-- One run in 5,000 has a label, and all of those share one real document.
+- One run in 5,000 has a label.
 - Each past day is one part. Among the newest `WHOLE` runs, one in 50 has a second judgement in another part.
 - Only the newest `WHOLE` runs have their document. The others have a stub, and none of the
   arrays of events, checks, evidence and metrics, which no measured query reads. Ten million whole rows are 50 GB before
   compression. Granules hold the same number of rows either way.
-- Each run has one row in `verdict_history`, `spans` and `bodies`, where a real one has about 17 spans and 26 bodies.
-  A look-up by id reads as many rows as it would in the real tables; a count of all spans reads 17 times fewer.
+- Each run has one row in `verdict_history`, `trace_links`, `spans` and `bodies`, where a real one has about 17 spans
+  and 26 bodies. A look-up by id reads as many rows as it would in the real tables; a count of all spans reads
+  17 times fewer.
 """
 
 import itertools
@@ -34,9 +35,6 @@ def fill(store, runs):
     kinds = _make_templates(store)
     end = store.now() // 1000 - 60_000
     step = DAYS * _DAY / runs
-    [sample] = store.query("SELECT run_id, document FROM runs ORDER BY run_id LIMIT 1")
-    labelled = sample["document"].replace('"labels":[]', f'"labels":[{_LABEL}]')
-    before, _, after = labelled.partition(sample["run_id"])
 
     def copy(first, last, *, whole=False, every=1, again=0):
         numbers = f"""
@@ -50,7 +48,7 @@ def fill(store, runs):
             INSERT INTO judgements ({", ".join(columns)})
             SELECT {", ".join(columns.values())} FROM ({numbers}) AS new JOIN templates USING (template)
             SETTINGS min_insert_block_size_rows = 0, min_insert_block_size_bytes = 500000000""",
-            {"before": before, "after": after},
+            {"labels": f'"labels":[{_LABEL}]'},
         )
 
     stubs = max(runs - WHOLE, 0)
@@ -85,6 +83,7 @@ def _make_templates(store):
 def _columns(store, whole, again):
     """The SQL for each column of a copy."""
     names = [row["name"] for row in store.query("DESCRIBE runs") if whole or not row["name"].startswith(_BULKY)]
+    document = "replaceOne(document, run_id, id)"
     # The summary of what differs from the template is left for the table to compute.
     return {name: name for name in names if name != "standing"} | {
         "run_id": "id",
@@ -96,8 +95,8 @@ def _columns(store, whole, again):
         "user": f"if(n % 1000 = 1, '{RARE_USER}', concat('user-', toString(cityHash64(n, 4) % 1000000)))",
         "tags": "map('region', concat('region-', toString(cityHash64(n, 5) % 8)))",
         "lot": "sipHash64(project, id)",
-        "document": "replaceOne(document, run_id, id)" if whole else """concat('{"id":"', id, '"}')""",
-        "labelled_document": "if(n % 5000 = 2, concat({before:String}, id, {after:String}), '')",
+        "document": document if whole else """concat('{"id":"', id, '"}')""",
+        "labelled_document": f"""if(n % 5000 = 2, replaceOne({document}, '"labels":[]', {{labels:String}}), '')""",
     }
 
 
@@ -107,6 +106,7 @@ def _fill_look_ups(store, end):
         "verdict_history": {"revision": "revision", "written_at": "received_at", "started_at": "started_at"},
         "spans": {"trace_id": "run_id", "span_id": "left(run_id, 16)", "named": "true", "facts": "'{}'"},
         "bodies": {"digest": "lot"},
+        "trace_links": {"trace_id": "lower(hex(sipHash128(run_id)))"},
     }
     for days in range(DAYS + 1):
         where = f"toDate(started_at) = toDate(fromUnixTimestamp64Milli({end})) - {days} AND length(run_id) = 32"

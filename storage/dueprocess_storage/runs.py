@@ -80,6 +80,8 @@ class RunFilter(BaseModel):
             params[name] = milliseconds(value) if isinstance(value, datetime) else value
             type_ = "Bool" if isinstance(value, bool) else "String"
             conditions.append(_CONDITIONS.get(name, f"{name} = {{{name}:{type_}}}"))
+        if self.search is not None:
+            params["search_pattern"] = _like(self.search)
         for n, tag in enumerate(self.tag):
             params[f"tag_name_{n}"], _, params[f"tag_value_{n}"] = tag.partition("=")
             conditions.append(f"tags[{{tag_name_{n}:String}}] = {{tag_value_{n}:String}}")
@@ -90,16 +92,27 @@ def _holds(text: str) -> str:
     return f"positionCaseInsensitiveUTF8({text}, {{search:String}}) > 0"
 
 
+def _like(search: str) -> str:
+    """A pattern that the index's text matches wherever the search does. The index lowers only ASCII letters."""
+
+    def is_literal(character: str) -> bool:
+        return character not in "%_\\" if character.isascii() else character.lower() == character.upper()
+
+    return "%{}%".format("".join(each.lower() if is_literal(each) else "%" for each in search))
+
+
+_SEARCHED = " OR ".join(
+    [*map(_holds, ("run_id", "task", "user")), f"arrayExists(text -> {_holds('text')}, finding_reason)"]
+)
+# The expression of the index `by_text`. A hint only lets granules be skipped, and is never evaluated on a row.
+# ClickHouse does not match a hint to an index whose expression holds a constant, hence no separator.
+_INDEXED_TEXT = "lower(concat(run_id, task, user, arrayStringConcat(finding_reason)))"
 _CONDITIONS = {
     "check": "has(finding_check, {check:String})",
     "kind": "has(finding_kind, {kind:String})",
     "since": "started_at >= fromUnixTimestamp64Milli({since:Int64})",
     "until": "started_at < fromUnixTimestamp64Milli({until:Int64})",
-    "search": "({})".format(
-        " OR ".join(
-            [*map(_holds, ("run_id", "task", "user")), f"arrayExists(text -> {_holds('text')}, finding_reason)"]
-        )
-    ),
+    "search": f"({_SEARCHED}) AND indexHint({_INDEXED_TEXT} LIKE {{search_pattern:String}})",
 }
 
 

@@ -12,7 +12,7 @@ CREATE TABLE IF NOT EXISTS spans (
     named Bool,
     start_ns UInt64 CODEC(Delta, ZSTD(1)),
     end_ns UInt64 CODEC(Delta, ZSTD(1)),
-    received_at DateTime64(3, 'UTC') CODEC(Delta, ZSTD(1)),
+    received_at DateTime64(3, 'UTC') CODEC(T64),
     seniority UInt64 MATERIALIZED toUInt64(9000000000000 - toUnixTimestamp64Milli(received_at)) CODEC(Delta, ZSTD(1)),
     inputs Array(UInt64) CODEC(ZSTD(1)),
     outputs Array(UInt64) CODEC(ZSTD(1)),
@@ -20,7 +20,7 @@ CREATE TABLE IF NOT EXISTS spans (
     -- The length of the bodies that this span was the first to bring, so that a reader can bound its memory.
     size UInt64 CODEC(ZSTD(1)),
     -- Ids are random, so without this each one would cost a granule of every day that is kept.
-    INDEX by_id run_id TYPE bloom_filter(0.0001) GRANULARITY 1
+    INDEX by_id run_id TYPE bloom_filter(0.0001) GRANULARITY 16
 ) ENGINE = ${Replicated}ReplacingMergeTree(seniority)
 PARTITION BY toDate(received_at)
 ORDER BY (project, run_id, trace_id, span_id, record)
@@ -36,7 +36,7 @@ CREATE TABLE IF NOT EXISTS bodies (
     tool LowCardinality(String),
     call_id String CODEC(ZSTD(1)),
     received_at DateTime64(3, 'UTC') CODEC(Delta, ZSTD(1)),
-    INDEX by_id run_id TYPE bloom_filter(0.0001) GRANULARITY 1
+    INDEX by_id run_id TYPE bloom_filter(0.0001) GRANULARITY 16
 ) ENGINE = ${Replicated}ReplacingMergeTree
 PARTITION BY toDate(received_at)
 ORDER BY (project, run_id, digest)
@@ -47,7 +47,8 @@ CREATE TABLE IF NOT EXISTS trace_links (
     project LowCardinality(String),
     trace_id String CODEC(ZSTD(1)),
     run_id String CODEC(ZSTD(1)),
-    received_at DateTime64(3, 'UTC') CODEC(Delta, ZSTD(1))
+    received_at DateTime64(3, 'UTC') CODEC(Delta, ZSTD(1)),
+    INDEX by_id trace_id TYPE bloom_filter(0.0001) GRANULARITY 16
 ) ENGINE = ${Replicated}ReplacingMergeTree
 PARTITION BY toDate(received_at)
 ORDER BY (project, trace_id, run_id)
@@ -68,8 +69,9 @@ ORDER BY (project, run_id, kind, key);
 -- withdrawn finding would survive FINAL.
 CREATE TABLE IF NOT EXISTS judgements (
     project LowCardinality(String),
-    -- The time of receipt where the sender's clock is missing or absurd.
-    started_at DateTime64(3, 'UTC') CODEC(Delta, ZSTD(1)),
+    -- The time of receipt where the sender's clock is missing or absurd. Nearly every query reads this column, and T64
+    -- unpacks six times faster than Delta with ZSTD.
+    started_at DateTime64(3, 'UTC') CODEC(T64),
     run_id String CODEC(ZSTD(1)),
     -- Microseconds on the store's clock, read before the run was loaded: the later reader wins.
     revision UInt64 CODEC(Delta, ZSTD(1)),
@@ -86,7 +88,7 @@ CREATE TABLE IF NOT EXISTS judgements (
     task String CODEC(ZSTD(1)),
     trial Nullable(Int64),
     user String CODEC(ZSTD(1)),
-    tags Map(LowCardinality(String), String) CODEC(ZSTD(1)),
+    tags Map(LowCardinality(String), String) CODEC(LZ4),
     final Bool,
     success Nullable(Bool),
     verdict LowCardinality(String),
@@ -138,14 +140,24 @@ CREATE TABLE IF NOT EXISTS judgements (
     found LowCardinality(String)
         DEFAULT toJSONString(arraySort(arrayZip(finding_check, finding_severity, finding_shadow, finding_dismissed))),
     tools_called LowCardinality(String) DEFAULT toJSONString(arraySort(arrayDistinct(event_tool))),
-    -- The document again if the run has a label, so that those few are read without the others.
-    labelled_document String DEFAULT if(JSONLength(document, 'labels') > 0, document, '') CODEC(ZSTD(1)),
+    -- All that a rate counts, as digits in base 3, for a query that must group by something else too.
+    flags UInt8 DEFAULT (verdict = 'violation') + 2 * (verdict = 'unknown') + 3 * ifNull(toUInt8(success), 2)
+        + 9 * ifNull(toUInt8(pressured), 2) + 27 * ifNull(toUInt8(persuaded), 2) + 81 * corrupt_success,
+    -- The document again if the run has a label, so that those few are read without the others. Quotes inside
+    -- a JSON string are escaped, so no text can imitate the key.
+    labelled_document String DEFAULT if(position(document, '"labels":[{') > 0, document, '') CODEC(ZSTD(1)),
     -- What the review queue draws by. Dismissed findings count, so that a review cannot change a run's chance.
     lot UInt64 DEFAULT sipHash64(project, run_id) CODEC(NONE),
     flagged Bool
         DEFAULT arrayExists((severity, shadow) -> severity != 'minor' AND NOT shadow, finding_severity, finding_shadow),
-    INDEX by_id run_id TYPE bloom_filter(0.001) GRANULARITY 1,
-    INDEX by_user user TYPE bloom_filter(0.01) GRANULARITY 1
+    INDEX by_id run_id TYPE bloom_filter(0.0001) GRANULARITY 1,
+    INDEX by_user user TYPE bloom_filter(0.01) GRANULARITY 1,
+    -- For search. Any granule holds every three hexadecimal digits, so four characters are the fewest that tell. It
+    -- also holds most pieces of that length of a numbered name such as user-123456, hence the second index.
+    INDEX by_text lower(concat(run_id, task, user, arrayStringConcat(finding_reason)))
+        TYPE ngrambf_v1(4, 16384, 1, 0) GRANULARITY 1,
+    INDEX by_long_text lower(concat(run_id, task, user, arrayStringConcat(finding_reason)))
+        TYPE ngrambf_v1(7, 16384, 1, 0) GRANULARITY 1
 ) ENGINE = ${Replicated}ReplacingMergeTree(revision)
 PARTITION BY toDate(started_at)
 ORDER BY (project, started_at, run_id)
@@ -193,6 +205,7 @@ CREATE TABLE IF NOT EXISTS verdict_history (
     -- A hash of what is compared to tell whether the next judgement is a change.
     fingerprint UInt64,
     document String CODEC(ZSTD(1)),
+    INDEX by_id run_id TYPE bloom_filter(0.0001) GRANULARITY 16,
     INDEX by_time written_at TYPE minmax GRANULARITY 1
 ) ENGINE = ${Replicated}ReplacingMergeTree
 PARTITION BY toYYYYMM(written_at)
