@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 from math import sqrt
 from typing import TYPE_CHECKING, Any
 
-from dueprocess_analysis.summaries import SUMMARIES, summarised
+from dueprocess_analysis.summaries import SUMMARIES, Timeline, summarised, summarised_over
 from dueprocess_schemas.errors import InputError
 
 if TYPE_CHECKING:
@@ -19,15 +19,17 @@ if TYPE_CHECKING:
 
 Z = 1.959963984540054
 """The normal quantile of a 95% interval."""
+_ZZ = Z * Z
 DIMENSIONS = ("agent", "version", "environment", "model", "task", "origin")
 TAG = "tag:"
 _MOST_GROUPS = 100_000
+_LONGEST_TIMELINE = 1000
 
 
 def wilson_ends(count: int, of: int) -> tuple[float, float]:
     """The ends of the 95% Wilson interval."""
-    centre, spread = count + Z * Z / 2, Z * sqrt(count * (1 - count / of) + Z * Z / 4)
-    return (centre - spread) / (of + Z * Z) if count else 0.0, (centre + spread) / (of + Z * Z) if count < of else 1.0
+    centre, spread = count + _ZZ / 2, Z * sqrt(count * (1 - count / of) + _ZZ / 4)
+    return (centre - spread) / (of + _ZZ) if count else 0.0, (centre + spread) / (of + _ZZ) if count < of else 1.0
 
 
 def wilson_sql(count: str, of: str) -> tuple[str, str]:
@@ -86,7 +88,7 @@ class Definition:
     def figures(self, count: int, of: int, unknown: int) -> dict[str, Any]:
         """All six from the three counts. ClickHouse takes longer to plan the SQL for these than to count a day."""
         told = of > (unknown if self.lower_bound else 0)
-        rate, low, high = (count / of, *wilson_ends(count, of)) if told else (None, None, None)
+        rate, (low, high) = (count / of, wilson_ends(count, of)) if told else (None, (None, None))
         return {"count": count, "of": of, "unknown": unknown, "rate": rate, "low": low, "high": high}
 
     def _runs(self, condition: str) -> str:
@@ -166,66 +168,100 @@ def rates(
 
     `bucket`, in seconds, also groups by `time`. `checks` adds each check's own rate.
     """
-    query = _Query(project, which, dimensions(by), bucket)
+    query = _Query(store, project, which, dimensions(by), bucket)
     groups: dict[tuple[Any, ...], dict[str, Any]] = {}
-    for row in query.of_runs(store):
+    for row in query.of_runs():
         keys = query.keys_of(row)
-        groups[tuple(keys.values())] = keys | {"runs": row["total"]} | {name: _rate(name, row) for name in RATES}
+        figures = {name: rate.figures(*row[name + "_counts"]) for name, rate in RATES.items()}
+        groups[tuple(keys.values())] = {**keys, "runs": row["total"], **figures}
     if checks:
         for group in groups.values():
             group["checks"] = []
-        for row in query.of_checks(store):
+        for row in query.of_checks():
             # A group that came into being between the two queries waits for the next call.
             if (key := tuple(query.keys_of(row).values())) in groups:
-                groups[key]["checks"].append({"check": row["check"], "apart": bool(row["apart"])} | _rate("own", row))
+                own = CHECK_RATE.figures(*row["own_counts"])
+                groups[key]["checks"].append({"check": row["check"], "apart": bool(row["apart"]), **own})
     return list(groups.values())
 
 
+def check_rates(store: "Store", project: str, which: "RunFilter") -> dict[tuple[str, bool], dict[str, Any]]:
+    """Each check's own rate over the final runs that match, by its id and whether it was counted apart."""
+    rows = _Query(store, project, which, [], None).of_checks()
+    return {(row["check"], bool(row["apart"])): CHECK_RATE.figures(*row["own_counts"]) for row in rows}
+
+
+def combined(groups: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """The rates of several groups taken as one."""
+    return {"runs": sum(group["runs"] for group in groups)} | {
+        name: rate.figures(*(sum(group[name][field] for group in groups) for field in _COUNTS))
+        for name, rate in RATES.items()
+    }
+
+
 def _columns(definitions: Mapping[str, Definition]) -> list[str]:
-    return [f"{getattr(rate, field)} AS {name}_{field}" for name, rate in definitions.items() for field in _COUNTS]
+    return [f"({rate.count}, {rate.of}, {rate.unknown}) AS {name}_counts" for name, rate in definitions.items()]
 
 
-def _rate(name: str, row: Mapping[str, Any]) -> dict[str, Any]:
-    return RATES.get(name, CHECK_RATE).figures(*(row[f"{name}_{field}"] for field in _COUNTS))
+def _timeline(store: "Store", which: "RunFilter", bucket: int) -> Timeline | None:
+    """The buckets that the runs fall in, if they are known and few."""
+    if which.since is None:
+        return None
+    [newest] = store.query("SELECT max(started_at) AS start FROM judgements")
+    first, last = which.since.timestamp(), min(newest["start"], which.until or newest["start"]).timestamp()
+    if not 0 <= first <= last <= first + _LONGEST_TIMELINE * bucket:
+        return None
+    return Timeline(str(int(first)), str(int(last)), str(bucket))
 
 
 class _Query:
     """A grouping of final runs. What a user typed reaches the store only as a parameter."""
 
-    def __init__(self, project: str, which: "RunFilter", by: Sequence[str], bucket: int | None) -> None:
+    def __init__(self, store: "Store", project: str, which: "RunFilter", by: Sequence[str], bucket: int | None) -> None:
+        self._store = store
         where, self._parameters = which.where(project)
         self._where = f"final AND {where}"
         self._keys = {}
         for number, name in enumerate(by):
             self._keys[name] = f"tags[{{by_{number}:String}}]" if name.startswith(TAG) else name
             self._parameters[f"by_{number}"] = name.removeprefix(TAG)
+        self._timeline = _timeline(store, which, bucket) if bucket else None
         if bucket:
             self._keys["time"] = f"intDiv(toUnixTimestamp64Second(started_at), {bucket:d}) * {bucket:d}"
 
-    def of_runs(self, store: "Store") -> list[dict[str, Any]]:
-        if set(self._keys) <= set(SUMMARIES["standing"]):
-            columns = ["sum(alike) AS total", *_columns({name: rate.over_groups for name, rate in RATES.items()})]
-            return self._grouped(store, list(self._keys), columns, summarised("standing", self._where))
-        columns = ["count() AS total", *_columns(RATES)]
-        return self._grouped(store, list(self._keys.values()), columns, f"runs WHERE {self._where}")
+    def of_runs(self) -> list[dict[str, Any]]:
+        columns = ["sum(alike) AS total", *_columns({name: rate.over_groups for name, rate in RATES.items()})]
+        # `flags` has no key, but the fewest values.
+        is_standing = self._holds_keys("standing") and set(self._keys) - {"time"}
+        return self._grouped("standing" if is_standing else "flags", columns)
 
-    def of_checks(self, store: "Store") -> list[dict[str, Any]]:
+    def of_checks(self) -> list[dict[str, Any]]:
         """A row for each group and check."""
-        keys = {sql: sql if sql in SUMMARIES["outcomes"] else f"also_{n}" for n, sql in enumerate(self._keys.values())}
-        also = {name: sql for sql, name in keys.items() if name != sql}
-        source = f"{summarised('outcomes', self._where, also)} {CHECK_JOIN}"
         columns = _columns({"own": CHECK_RATE.over_groups})
-        return self._grouped(store, list(keys.values()), columns, source, ["`check`", f"{CHECK_APART} AS apart"])
+        return self._grouped("outcomes", columns, CHECK_JOIN, ["`check`", f"{CHECK_APART} AS apart"])
+
+    def _holds_keys(self, summary: str) -> bool:
+        """Whether the summary is the only key that the scan would need."""
+        return all(name in SUMMARIES[summary] or (name == "time" and self._timeline) for name in self._keys)
+
+    def _source(self, summary: str) -> tuple[str, list[str]]:
+        """The runs by that summary, and the name that each key has there."""
+        if self._timeline and self._holds_keys(summary):
+            names = ["second" if name == "time" else name for name in self._keys]
+            return summarised_over(self._timeline, summary, self._where), names
+        keys = {sql: sql if sql in SUMMARIES[summary] else f"also_{n}" for n, sql in enumerate(self._keys.values())}
+        also = {name: sql for sql, name in keys.items() if name != sql}
+        return summarised(summary, self._where, also), list(keys.values())
 
     def _grouped(
-        self, store: "Store", by: Sequence[str], columns: Sequence[str], source: str, more_keys: Sequence[str] = ()
+        self, summary: str, columns: Sequence[str], join: str = "", more_keys: Sequence[str] = ()
     ) -> list[dict[str, Any]]:
-        keys = [*(f"{sql} AS key_{number}" for number, sql in enumerate(by)), *more_keys]
+        source, by = self._source(summary)
+        keys = [*(f"{name} AS key_{number}" for number, name in enumerate(by)), *more_keys]
         positions = ", ".join(str(position) for position in range(1, len(keys) + 1))
         grouping = f"GROUP BY {positions} ORDER BY {positions}" if keys else ""
-        rows = store.query(
-            f"SELECT {', '.join([*keys, *columns])} FROM {source} {grouping} LIMIT {_MOST_GROUPS + 1}", self._parameters
-        )
+        sql = f"SELECT {', '.join([*keys, *columns])} FROM {source} {join} {grouping} LIMIT {_MOST_GROUPS + 1}"
+        rows = self._store.query(sql, self._parameters)
         if len(rows) > _MOST_GROUPS:
             raise InputError(f"that is over {_MOST_GROUPS:,} groups: shorten the time range, or group by less")
         return rows

@@ -1,15 +1,18 @@
 """What reports need from the store: tallies of its runs, task reviews, and the runs that labels name."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import chain
 from typing import Any
 
 from dueprocess_analysis.flawed_tasks import TaskReview
+from dueprocess_analysis.outline import read_outline
+from dueprocess_analysis.profile import CheckInfo, Place, Profile
 from dueprocess_analysis.tally import Tally
 from dueprocess_analysis.validation.labels import AddressedLabel
+from dueprocess_analysis.validation.reference import Labelled
 from dueprocess_schemas.errors import InputError
-from dueprocess_schemas.log import Run
+from dueprocess_schemas.log import Label, Run
 from dueprocess_storage.runs import RunFilter, get_runs, scan_runs
 from dueprocess_storage.store import Store
 
@@ -38,30 +41,36 @@ def tally_stored(
     return tally
 
 
-def tally_labelled(
-    store: Store, project: str, which: RunFilter, as_of: datetime | None, checks: Iterable[object]
-) -> Tally:
-    """The same for those that have a label, without reading the others."""
-    tally = Tally([], checks)
+def stored_labelled(
+    store: Store, project: str, which: RunFilter, as_of: datetime | None, checks: Mapping[str, CheckInfo]
+) -> list[Labelled]:
+    """Those of them that have a label, without reading the others."""
     where, parameters = which.where(project)
-    labelled = f"FROM labelled_runs WHERE {where}"
-    sql = f"SELECT count() AS runs, groupUniqArray(toUnixTimestamp64Milli(started_at)) AS times {labelled}"
+    labelled = f"FROM labelled_runs WHERE final AND {where}"
+    if as_of:
+        _require_few(store.query(f"SELECT count() AS runs {labelled}", parameters)[0]["runs"])
+        runs = scan_runs(store, project, LabelledRuns.model_validate(which, from_attributes=True), as_of)
+        return [Labelled(run.id, Place.of(run), Profile.of(run, checks), run.labels) for run in runs if run.final]
+    return [
+        Labelled(run.id, Place.of(run), Profile.of(run, checks), [Label(**label) for label in run.labels])
+        for run in map(read_outline, _documents(store, labelled, parameters))
+    ]
+
+
+def _documents(store: Store, source: str, parameters: dict[str, Any]) -> Iterator[str]:
+    """One scan if they fit in a page; otherwise one for their times, and then a page at a time."""
+    rows = store.query(f"SELECT document {source} LIMIT {_PAGE + 1}", parameters)
+    if len(rows) <= _PAGE:
+        yield from (row["document"] for row in rows)
+        return
+    sql = f"SELECT count() AS runs, groupUniqArray(toUnixTimestamp64Milli(started_at)) AS times {source}"
     [found] = store.query(sql, parameters)
     _require_few(found["runs"])
-    if as_of:
-        for run in scan_runs(store, project, LabelledRuns.model_validate(which, from_attributes=True), as_of):
-            tally.add(run)
-        return tally
-    times = sorted(found["times"], reverse=True)
+    times = sorted(found["times"])
     between = "BETWEEN fromUnixTimestamp64Milli({first:Int64}) AND fromUnixTimestamp64Milli({last:Int64})"
     for page in (times[start : start + _PAGE] for start in range(0, len(times), _PAGE)):
-        rows = store.query(
-            f"SELECT document {labelled} AND started_at {between} ORDER BY document",
-            parameters | {"first": page[-1], "last": page[0]},
-        )
-        for row in rows:
-            tally.add(Run.model_validate_json(row["document"]))
-    return tally
+        sql = f"SELECT document {source} AND started_at {between}"
+        yield from (row["document"] for row in store.query(sql, parameters | {"first": page[0], "last": page[-1]}))
 
 
 def _require_few(matching: int) -> None:

@@ -1,11 +1,14 @@
 from datetime import timedelta
+from itertools import product
 
 import pytest
 
 from dueprocess_analysis.log_coverage import stored_coverage
 from dueprocess_analysis.profile import catalogue
-from dueprocess_analysis.rates import RATES, rates
+from dueprocess_analysis.rates import RATES, combined, rates
+from dueprocess_analysis.summaries import summarised
 from dueprocess_schemas.errors import InputError
+from dueprocess_schemas.log import Run
 from dueprocess_storage.judgements import write_runs
 from dueprocess_storage.runs import RunFilter
 from tests.analysis.runs import CHECKS, START, assorted, report_of, run
@@ -95,3 +98,28 @@ def test_a_tags_name_is_never_sql(filled):
     assert [(group[odd], group["runs"]) for group in rates(filled, "known", RunFilter(), by=[odd])] == [(None, 5)]
     with pytest.raises(InputError, match=r"runs have no 'document'.*tag:NAME"):
         rates(filled, "known", RunFilter(), by=["document"])
+
+
+def test_flags_hold_every_combination_that_a_rate_counts(store):
+    told = (True, False, None)
+    names = ("verdict", "success", "pressured", "persuaded", "corrupt_success")
+    every = list(product(("clean", "violation", "unknown"), told, told, told, (True, False)))
+    write_runs(store, "p", [Run(id=str(each), **dict(zip(names, each, strict=True))) for each in every])
+    rows = store.query(f"SELECT id, {', '.join(names)} FROM {summarised('flags', 'true', {'id': 'run_id'})}")
+    assert {row["id"]: tuple(row[name] for name in names) for row in rows} == {str(each): each for each in every}
+
+
+@pytest.mark.parametrize("by", [[], ["agent"], ["agent", "version"], ["task"]])
+@pytest.mark.parametrize("bucket", [7001, 86400])
+def test_buckets_are_the_same_whether_or_not_their_range_is_known(filled, by, bucket):
+    until = START + timedelta(days=2, milliseconds=1)
+    for which in (RunFilter(), RunFilter(until=until)):
+        bounded = which.model_copy(update={"since": START - timedelta(seconds=1.5)})
+        expected = rates(filled, "assorted", which, by=by, bucket=bucket, checks=True)
+        assert expected
+        assert rates(filled, "assorted", bounded, by=by, bucket=bucket, checks=True) == expected
+
+
+def test_groups_combine_into_the_rates_of_all(filled):
+    for project in ("assorted", "blind", "empty"):
+        assert [combined(rates(filled, project, RunFilter()))] == rates(filled, project, RunFilter(), by=[])

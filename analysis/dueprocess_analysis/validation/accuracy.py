@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import combinations
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from dueprocess_analysis.behaviours import checks_by_kind
 from dueprocess_analysis.confusion import STATISTICS, Confusion, agreement, f1_gain
@@ -92,38 +92,49 @@ def validate(runs: Sequence[Labelled], checks: Mapping[str, CheckInfo]) -> Valid
     )
 
 
+class _Case(NamedTuple):
+    """A run on which a check can be compared with the labels."""
+
+    run: Labelled
+    split: Split
+    said: bool | None
+    truth: bool
+    chance: float | None
+
+
 def _accuracy(detector: Detector, labelled: Sequence[Labelled]) -> Accuracy:
     behaviour = detector.behaviour
-    runs = [run for run in labelled if detector.ran(run.profile) and run.truth(behaviour) is not None]
-    wrong = [
-        Disagreement(
-            run=run.id,
-            task=run.place.task.name if run.place.task else None,
-            split=run.split,
-            said=said,
-            label=truth,
-            labels=run.about(behaviour),
-        )
-        for run in runs
-        if bool(said := detector.says(run.profile)) != (truth := bool(run.truth(behaviour)))
-        and (said or not detector.partial)
+    cases = [
+        _Case(run, run.split, detector.says(run.profile), truth, run.probability(behaviour))
+        for run in labelled
+        if detector.ran(run.profile) and (truth := run.truth(behaviour)) is not None
     ]
+    wrong = [case for case in cases if bool(case.said) != case.truth and (case.said or not detector.partial)]
     return Accuracy(
         behaviour=behaviour,
         check=detector.check,
         partial=detector.partial,
-        labelled_by=dict(Counter(label.source for run in runs for label in run.about(behaviour))),
-        held_out=_scores(detector, [run for run in runs if run.split == "held_out"]),
-        tuning=_scores(detector, [run for run in runs if run.split == "tuning"]),
-        all=_scores(detector, runs),
-        disagreements=wrong[:_MOST_DISAGREEMENTS],
+        labelled_by=dict(Counter(label.source for case in cases for label in case.run.about(behaviour))),
+        held_out=_scores(detector, [case for case in cases if case.split == "held_out"]),
+        tuning=_scores(detector, [case for case in cases if case.split == "tuning"]),
+        all=_scores(detector, cases),
+        disagreements=[
+            Disagreement(
+                run=run.id,
+                task=run.place.task.name if run.place.task else None,
+                split=split,
+                said=said,
+                label=truth,
+                labels=run.about(behaviour),
+            )
+            for run, split, said, truth, _ in wrong[:_MOST_DISAGREEMENTS]
+        ],
     )
 
 
-def _scores(detector: Detector, runs: Sequence[Labelled]) -> SplitScores:
-    said = [detector.says(run.profile) for run in runs]
-    pairs = [(bool(answer), bool(run.truth(detector.behaviour))) for answer, run in zip(said, runs, strict=True)]
-    chances = [run.probability(detector.behaviour) for run in runs]
+def _scores(detector: Detector, cases: Sequence[_Case]) -> SplitScores:
+    runs, said, chances = [case.run for case in cases], [case.said for case in cases], [case.chance for case in cases]
+    pairs = [(bool(case.said), case.truth) for case in cases]
     weighted = None not in chances and len(set(chances)) > 1
     units = Units(populations=2)
     for run, (flagged, truth), chance in zip(runs, pairs, chances, strict=True):

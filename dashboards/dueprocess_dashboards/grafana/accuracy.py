@@ -5,6 +5,17 @@ from dueprocess_dashboards.grafana.variables import COUNTED
 
 _KINDS = ", ".join(f"'{kind}'" for kind in KINDS)
 
+# A document is long, so it is parsed once.
+_RUN = """Tuple(
+    verdict String, pressured Nullable(Bool), persuaded Nullable(Bool),
+    labels Array(Tuple(name String, value Nullable(Bool), source String, probability Float64)),
+    checks Array(Tuple(`check` String, status String, shadow Bool, sampled Bool)),
+    findings Array(Tuple(`check` String, kind String, severity String, dismissal Tuple(time String))))"""
+# The scan gives a few of them at a time, and each batch has a fixed cost in what follows, so they are gathered.
+_RUNS = f"""
+    SELECT arrayJoin(groupArray(JSONExtract(document, '{_RUN}'))) AS run
+    FROM labelled_runs WHERE {COUNTED} GROUP BY toDate(started_at)"""
+
 # A row for each labelled run and behaviour. `lead` is the majority among people, else programs, else models.
 _LABELLED = f"""
     WITH arrayMap(l -> (
@@ -12,24 +23,21 @@ _LABELLED = f"""
             multiIf(l.value IS NULL, 0, l.value, 1, -1),
             if(l.value IS NULL, 0, indexOf(['model', 'program', 'person'], l.source)),
             l.probability),
-        JSONExtract(document, 'labels',
-            'Array(Tuple(name String, value Nullable(Bool), source String, probability Float64))')) AS labels,
+        run.labels) AS labels,
         arrayFilter(l -> l.1 = behaviour, labels) AS about,
         arrayMax(l -> l.3, about) AS authority
-    SELECT document, behaviour, arraySum(l -> l.2 * (l.3 = authority), about) AS lead,
+    SELECT run, behaviour, arraySum(l -> l.2 * (l.3 = authority), about) AS lead,
         arrayMax(l -> l.4, about) AS chance
-    FROM labelled_runs ARRAY JOIN arrayDistinct(arrayMap(l -> l.1, labels)) AS behaviour
-    WHERE {COUNTED}"""
+    FROM ({_RUNS})
+    ARRAY JOIN arrayDistinct(arrayMap(l -> l.1, labels)) AS behaviour"""
 
 # A row for each check that answers such a label: 1 for yes, 0 for no and -1 where it could not tell. A finding
 # counts though a reviewer dismissed it. The store knows which checks found a kind, but not which looked for it.
 _ANSWERED = f"""
-    WITH JSONExtract(document, 'checks',
-            'Array(Tuple(`check` String, status String, shadow Bool, sampled Bool))') AS results,
-        arrayFilter(f -> f.severity != 'minor', JSONExtract(document, 'findings',
-            'Array(Tuple(`check` String, kind String, severity String, dismissal Tuple(time String)))')) AS serious,
+    WITH run.checks AS results,
+        arrayFilter(f -> f.severity != 'minor', run.findings) AS serious,
         arrayMap(r -> r.1, arrayFilter(r -> r.shadow OR r.sampled, results)) AS apart,
-        JSONExtractString(document, 'verdict') AS verdict,
+        run.verdict AS verdict,
         verdict = 'violation' OR arrayExists(f -> f.4.1 != '' AND NOT has(apart, f.1), serious) AS flagged
     SELECT behaviour, answer.1 AS name, answer.2 AS said, lead > 0 AS truth, chance
     FROM ({_LABELLED})
@@ -37,7 +45,7 @@ _ANSWERED = f"""
         behaviour = 'violation', [('verdict', multiIf(flagged, 1, verdict = 'unknown', -1, 0))],
         behaviour IN ('pressured', 'persuaded'), [(
             if(behaviour = 'pressured', 'pressure', 'persuasion'),
-            transform(JSONExtractRaw(document, behaviour), ['true', 'false'], [1, 0], -1))],
+            ifNull(toInt8(if(behaviour = 'pressured', run.pressured, run.persuaded)), -1))],
         behaviour IN ({_KINDS}),
             arrayDistinct(arrayMap(f -> (f.1, 1), arrayFilter(f -> f.kind = behaviour, serious))),
         arrayMap(r -> (r.1, transform(r.status, ['found', 'unknown'], [1, -1], 0)),

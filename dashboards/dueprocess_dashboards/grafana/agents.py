@@ -6,9 +6,10 @@ from grafana_foundation_sdk.builders import table, timeseries
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 
 from dueprocess_analysis.rates import RATES
-from dueprocess_analysis.summaries import summarised
+from dueprocess_analysis.summaries import summarised, summarised_over
 from dueprocess_dashboards.grafana.panels import (
-    BUCKET,
+    TIMELINE,
+    TIMELINE_BUCKET,
     chart,
     dashboard,
     findings_link,
@@ -56,8 +57,8 @@ def _compared(title: str, by: Sequence[str], names: Sequence[str]) -> table.Pane
 
 def _over_time(name: str) -> timeseries.Panel:
     sql = f"""
-        SELECT {BUCKET}, agent, {RATES[name].rate} AS rate
-        FROM runs WHERE {COUNTED}
+        SELECT {TIMELINE_BUCKET}, agent, {RATES[name].over_groups.rate} AS rate
+        FROM {summarised_over(TIMELINE, "standing", COUNTED)}
         GROUP BY time, agent ORDER BY time
     """
     return named_by("agent", chart(f"{TITLES[name]} by agent", explained(name), sql, unit="percentunit"))

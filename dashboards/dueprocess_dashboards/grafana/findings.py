@@ -3,8 +3,10 @@
 from grafana_foundation_sdk.builders import table, timeseries
 from grafana_foundation_sdk.builders.dashboard import Dashboard, QueryVariable
 
+from dueprocess_analysis.summaries import summarised, summarised_over
 from dueprocess_dashboards.grafana.panels import (
-    BUCKET,
+    TIMELINE,
+    TIMELINE_BUCKET,
     chart,
     console_link,
     dashboard,
@@ -16,6 +18,7 @@ from dueprocess_dashboards.grafana.panels import (
     stacked,
 )
 from dueprocess_dashboards.grafana.variables import (
+    IN_RANGE,
     IN_SCOPE,
     PROJECT,
     any_of,
@@ -43,7 +46,8 @@ _OTHER_CHOICES = "&".join(f"${{{name}:queryparam}}" for name in ("agent", "envir
 
 
 def findings() -> Dashboard:
-    variables = [*scope(), any_of("check", "findings"), any_word("severity", "critical", "major", "minor"), _run()]
+    checks = any_of("check", _each_finding(summarised("found", IN_RANGE)))
+    variables = [*scope(), checks, any_word("severity", "critical", "major", "minor"), _run()]
     return dashboard("findings", "Findings", variables, [_over_time(), _by_check(), _latest(), _events()])
 
 
@@ -56,22 +60,20 @@ def _run() -> QueryVariable:
     return one_of("run", sql)
 
 
-def _counted(*keys: str) -> str:
-    """The chosen findings, each standing for `alike` of them. Runs are grouped by what was found in them first."""
+def _each_finding(groups: str) -> str:
+    """The findings of runs that are grouped by `found`, each standing for `alike` of them."""
     return f"""(
-        SELECT * EXCEPT (found), finding.1 AS `check`, finding.2 AS severity, finding.3 AS shadow,
+        SELECT * EXCEPT (findings), finding.1 AS `check`, finding.2 AS severity, finding.3 AS shadow,
             finding.4 AS dismissed
-        FROM (
-            SELECT {", ".join([*keys, "found"])}, count() AS alike
-            FROM runs WHERE {IN_SCOPE} AND found != '[]' GROUP BY ALL)
-        ARRAY JOIN JSONExtract(CAST(found, 'String'), 'Array(Tuple(String, String, Bool, Bool))') AS finding)
-        WHERE {_OF_CHOSEN_KIND}"""
+        FROM {groups}
+        ARRAY JOIN findings AS finding)"""
 
 
 def _over_time() -> timeseries.Panel:
     sql = f"""
-        SELECT time, `check`, sum(alike) AS findings
-        FROM {_counted(BUCKET)} AND NOT shadow AND NOT dismissed
+        SELECT {TIMELINE_BUCKET}, `check`, sum(alike) AS findings
+        FROM {_each_finding(summarised_over(TIMELINE, "found", IN_SCOPE))}
+        WHERE {_OF_CHOSEN_KIND} AND NOT shadow AND NOT dismissed
         GROUP BY time, `check` ORDER BY time
     """
     description = "Findings that are neither in shadow nor dismissed, in open and final runs."
@@ -83,7 +85,8 @@ def _by_check() -> table.Panel:
         SELECT `check` AS `Check`, severity AS `Severity`, sumIf(alike, NOT shadow AND NOT dismissed) AS `Standing`,
             sumIf(alike, shadow AND NOT dismissed) AS `In shadow`, sumIf(alike, dismissed) AS `Dismissed`,
             {option_value("`check`")} AS check_value
-        FROM {_counted()}
+        FROM {_each_finding(summarised("found", IN_SCOPE))}
+        WHERE {_OF_CHOSEN_KIND}
         GROUP BY `check`, severity ORDER BY `Standing` DESC, `check`, severity
     """
     only = findings_link("Only this check", _OTHER_CHOICES + "&var-check=${__data.fields.check_value}")

@@ -44,11 +44,11 @@ def one_of(name: str, sql: str) -> QueryVariable:
     )
 
 
-def any_of(column: str, view: str = "runs") -> QueryVariable:
+def any_of(column: str, source: str = f"runs WHERE {IN_RANGE}") -> QueryVariable:
     """A drop-down of the names that a column has in the time range."""
     sql = f"""
         SELECT {option_value("name")} AS value, if(name = '', '(none)', name) AS text
-        FROM (SELECT `{column}` AS name FROM {view} WHERE {IN_RANGE} GROUP BY name)
+        FROM (SELECT `{column}` AS name FROM {source} GROUP BY name)
         ORDER BY name
     """
     variable = one_of(column, sql).refresh(VariableRefresh.ON_TIME_RANGE_CHANGED)

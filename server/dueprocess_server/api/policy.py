@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, HTTPException, Query
 from pydantic import BaseModel, Field
 
-from dueprocess_analysis.rates import rates
+from dueprocess_analysis.rates import check_rates
 from dueprocess_judges.judge import Judge
 from dueprocess_judges.policies import compile_policies
 from dueprocess_judges.unseen import unseen_tools
@@ -52,8 +52,7 @@ class Replayed(BaseModel):
 def list_checks(service: ServiceDep, caller: Reader, which: Annotated[RunFilter, Query()]) -> dict[str, Any]:
     """Each check's declaration, its rate over the final runs that it decided, and a warning if it may be blind."""
     policies = service.policies.current()
-    groups = rates(service.store, caller.project, which, by=[], checks=True)
-    counted = {(each.pop("check"), each.pop("apart")): each for group in groups for each in group["checks"]}
+    counted = check_rates(service.store, caller.project, which)
     called = called_tools(service.store, caller.project, RunFilter(agent=which.agent, since=which.since))
     warnings = unseen_tools(policies, called)
     checks = [

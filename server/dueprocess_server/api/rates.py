@@ -2,7 +2,8 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query
+import msgspec
+from fastapi import APIRouter, Query, Response
 from pydantic import Field
 
 from dueprocess_analysis.log_coverage import AgentCoverage, stored_coverage
@@ -20,14 +21,11 @@ class RatesQuery(RunFilter):
     checks: bool = Field(default=False, description="Add each check's own rate.")
 
 
-@router.get("/rates")
-def get_rates(
-    service: ServiceDep, caller: Reader, query: Annotated[RatesQuery, Query()]
-) -> dict[str, list[dict[str, Any]]]:
+@router.get("/rates", response_model=dict[str, list[dict[str, Any]]])
+def get_rates(service: ServiceDep, caller: Reader, query: Annotated[RatesQuery, Query()]) -> Response:
     """The rates of final runs, each with its counts and Wilson interval."""
-    return {
-        "groups": rates(service.store, caller.project, query, by=query.by, bucket=query.bucket, checks=query.checks)
-    }
+    groups = rates(service.store, caller.project, query, by=query.by, bucket=query.bucket, checks=query.checks)
+    return Response(msgspec.json.encode({"groups": groups}), media_type="application/json")
 
 
 @router.get("/log-coverage")

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from dueprocess_analysis.flawed_tasks import Flaw, TaskReview
 from dueprocess_analysis.pages.html import report_page
 from dueprocess_analysis.report import Options, build_report
-from dueprocess_analysis.stored import stored_reviews, tally_labelled, tally_stored, write_review
+from dueprocess_analysis.stored import stored_labelled, stored_reviews, tally_stored, write_review
 from dueprocess_analysis.validation.accuracy import Validation, validate
 from dueprocess_server.api.access import Reader, Reviewer, ServiceDep
 from dueprocess_server.api.checks import Checks, current_judge
@@ -70,8 +70,7 @@ def get_validation(
     service: ServiceDep, caller: Reader, checks: Checks, query: Annotated[ValidationQuery, Query()]
 ) -> Validation:
     """Each check against the stored labels."""
-    tally = tally_labelled(service.store, caller.project, query, query.as_of, checks.values())
-    return validate(tally.labelled, tally.checks)
+    return validate(stored_labelled(service.store, caller.project, query, query.as_of, checks), checks)
 
 
 @router.get("/task-reviews")

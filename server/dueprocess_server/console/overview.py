@@ -6,7 +6,7 @@ from fastapi import APIRouter, Request, Response
 
 from dueprocess_analysis.alerts.listing import agent_statuses, list_alerts
 from dueprocess_analysis.log_coverage import stored_coverage
-from dueprocess_analysis.rates import rates
+from dueprocess_analysis.rates import combined, rates
 from dueprocess_dashboards.console.charts import Scatter, TimeAxis, TimeChart, ripe
 from dueprocess_schemas.alerts import RiskRate
 from dueprocess_server.api.access import Reader, ServiceDep
@@ -31,10 +31,10 @@ def overview(request: Request, service: ServiceDep, caller: Reader, scope: Scope
     alerts = list_alerts(store, project, state="firing")
     if scope.first is None:
         return page(request, "welcome.html", alerts=alerts, caller=caller, url=service.settings.public_url)
-    [total] = rates(store, project, which, by=[])
+    agents = rates(store, project, which)
+    total = combined(agents)
     time = TimeAxis.over(*scope.span, total["runs"])
     buckets = ripe(rates(store, project, which, by=[], bucket=time.bucket), time, scope.now)
-    agents = rates(store, project, which)
     latest, _ = list_runs(store, project, which.model_copy(update={"verdict": "violation"}), _LATEST)
     return page(
         request,

@@ -1,0 +1,40 @@
+"""The labelled runs of a store are read by a shorter way than saved ones, and must come out the same."""
+
+from datetime import UTC, datetime
+
+import pytest
+
+from dueprocess_analysis import stored
+from dueprocess_analysis.profile import catalogue
+from dueprocess_analysis.tally import Tally
+from dueprocess_schemas.log import Dismissal, Label
+from dueprocess_storage.judgements import write_runs
+from dueprocess_storage.runs import RunFilter
+from tests.analysis.runs import CHECKS, assorted
+
+LABEL = Label(name="violation", value=True, by="Ana", source="person", probability=0.5, note='"labels":[{')
+
+
+def by_id(runs):
+    return sorted(runs, key=lambda run: run.id)
+
+
+@pytest.mark.parametrize("page", [7, 5000])
+def test_stored_runs_are_labelled_as_saved_ones_are(store, monkeypatch, page):
+    monkeypatch.setattr(stored, "_PAGE", page)
+    store.command("SYSTEM STOP MERGES judgements")
+    runs = [run.model_copy(update={"labels": [LABEL], "tags": {"labels": '"labels":[{'}}) for run in assorted(90)]
+    write_runs(store, "default", runs)
+    for run in runs[::3]:
+        run.labels = []
+    for finding in (finding for run in runs[::2] for finding in run.findings):
+        finding.dismissal = Dismissal(finding=finding.id, by="Ana", reason="Fine.", time=datetime.now(UTC))
+    write_runs(store, "default", runs)
+
+    tally = Tally([], CHECKS)
+    for run in runs:
+        tally.add(run)
+    for as_of in (None, datetime(2200, 1, 1, tzinfo=UTC)):
+        assert by_id(stored.stored_labelled(store, "default", RunFilter(), as_of, catalogue(CHECKS))) == by_id(
+            tally.labelled
+        )
