@@ -27,12 +27,17 @@ PROJECT = "default"
 
 
 def measure(folder, records, runs=10_000_000):
-    """Seconds for each query by name: the median of three."""
+    """Seconds for each query by name: the median of three. The status builds on the last one, so it has more rows."""
     with serving(folder) as (service, store):
         ingest.ingest(service, workload.build(records, workload.history_shape, 1))
         filling.fill(store, runs)
         with steady_load(service, records) as behind:
-            seconds = {name: median_seconds(ask) for name, ask in questions(service, store).items()}
+            status = partial(service.get, "/api/v1/status")
+            seconds = {"API: status, the first time": seconds_for(status)}
+            seconds |= {name: median_seconds(ask) for name, ask in questions(service, store).items()}
+            status()
+            time.sleep(60)
+            seconds["API: status, a minute after the last"] = seconds_for(status)
     return seconds | {"How far the load had fallen behind its schedule at the end": max(behind[0], 0)}
 
 
@@ -72,13 +77,14 @@ def steady_load(service, records):
         sender.join()
 
 
-def median_seconds(ask):
-    def once():
-        start = time.perf_counter()
-        ask()
-        return time.perf_counter() - start
+def seconds_for(ask):
+    start = time.perf_counter()
+    ask()
+    return time.perf_counter() - start
 
-    return statistics.median(once() for _ in range(3))
+
+def median_seconds(ask):
+    return statistics.median(seconds_for(ask) for _ in range(3))
 
 
 def questions(service, store):
@@ -120,6 +126,7 @@ def _paths(service, now, run):
         "a check that found nothing": {"check": "nothing-NUMBER"},
         "search, common text": {"search": "cancel"},
         "search, text in no run": {"search": "zeppelin NUMBER"},
+        "search, a user with about 10 runs": {"search": "user-9NUMBER"},
     }
     counts = {
         "rates by agent": "rates?",

@@ -103,7 +103,7 @@ def _await_verdicts(client: Client, seconds: float) -> str:
     """Wait until the service has no backlog, and say how that went. The runs are safe with it either way."""
     deadline = time.monotonic() + seconds
     try:
-        while backlog := client.call("GET", "/api/v1/status").json()["backlog"]:
+        while backlog := client.call("GET", "/api/v1/backlog").json()["backlog"]:
             if time.monotonic() >= deadline:
                 return f"The service is still at work (backlog {backlog:,}). Verdicts will appear at {client.base_url}"
             time.sleep(0.2)
