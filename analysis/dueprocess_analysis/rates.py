@@ -4,14 +4,14 @@
 own, write f"SELECT agent, {RATES['violation'].rate} FROM runs WHERE final GROUP BY agent".
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from math import sqrt
 from typing import TYPE_CHECKING, Any
 
 from dueprocess_analysis.summaries import SUMMARIES, Timeline, summarised, summarised_over
-from dueprocess_schemas.errors import InputError
+from dueprocess_schemas.errors import InputError, Unavailable
 
 if TYPE_CHECKING:
     from dueprocess_storage.runs import RunFilter
@@ -24,6 +24,8 @@ DIMENSIONS = ("agent", "version", "environment", "model", "task", "origin")
 TAG = "tag:"
 _MOST_GROUPS = 100_000
 _LONGEST_TIMELINE = 1000
+# With more values of a summary times buckets, a timeline is the slower way to count.
+_MOST_COUNTERS = 4_000_000
 
 
 def wilson_ends(count: int, of: int) -> tuple[float, float]:
@@ -211,7 +213,8 @@ def _timeline(store: "Store", which: "RunFilter", bucket: int) -> Timeline | Non
     first, last = which.since.timestamp(), min(newest["start"], which.until or newest["start"]).timestamp()
     if not 0 <= first <= last <= first + _LONGEST_TIMELINE * bucket:
         return None
-    return Timeline(str(int(first)), str(int(last)), str(bucket))
+    buckets = int(last - first) // bucket + 1
+    return Timeline(str(int(first)), str(int(last)), str(bucket), _MOST_COUNTERS // buckets)
 
 
 class _Query:
@@ -230,13 +233,28 @@ class _Query:
             self._keys["time"] = f"intDiv(toUnixTimestamp64Second(started_at), {bucket:d}) * {bucket:d}"
 
     def of_runs(self) -> list[dict[str, Any]]:
+        return self._with_or_without_timeline(self._of_runs)
+
+    def of_checks(self) -> list[dict[str, Any]]:
+        """A row for each group and check."""
+        return self._with_or_without_timeline(self._of_checks)
+
+    def _with_or_without_timeline(self, ask: Callable[[], list[dict[str, Any]]]) -> list[dict[str, Any]]:
+        try:
+            return ask()
+        except Unavailable as error:
+            if not (self._timeline and "TOO_MANY_ROWS" in str(error)):
+                raise
+        self._timeline = None
+        return ask()
+
+    def _of_runs(self) -> list[dict[str, Any]]:
         columns = ["sum(alike) AS total", *_columns({name: rate.over_groups for name, rate in RATES.items()})]
         # `flags` has no key, but the fewest values.
         is_standing = self._holds_keys("standing") and set(self._keys) - {"time"}
         return self._grouped("standing" if is_standing else "flags", columns)
 
-    def of_checks(self) -> list[dict[str, Any]]:
-        """A row for each group and check."""
+    def _of_checks(self) -> list[dict[str, Any]]:
         columns = _columns({"own": CHECK_RATE.over_groups})
         return self._grouped("outcomes", columns, CHECK_JOIN, ["`check`", f"{CHECK_APART} AS apart"])
 

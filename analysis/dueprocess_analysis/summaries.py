@@ -60,6 +60,8 @@ class Timeline(NamedTuple):
     first: str
     last: str
     step: str
+    most_values: int | None = None
+    """A query fails with TOO_MANY_ROWS when its summary turns out to have more values than this."""
 
 
 def summarised(summary: str, where: str, also: Mapping[str, str] | None = None) -> str:
@@ -78,11 +80,13 @@ def summarised_over(timeline: Timeline, summary: str, where: str) -> str:
 
     Each value of the summary gets a counter for every bucket, which spares the grouping a second key.
     """
-    first, last, step = timeline
+    first, last, step, most_values = timeline
     start = f"intDiv({first}, {step}) * {step}"
     counts = f"countResample(0, toUInt64({last} + 1 - {start}), {step})"
     offset = f"toUInt64(toUnixTimestamp64Second(started_at) - {start})"
     groups = f"SELECT {summary}, {counts}({offset}) AS counts\nFROM runs WHERE {where}\nGROUP BY {summary}"
+    if most_values:
+        groups += f" SETTINGS max_rows_to_group_by = {most_values:d}, group_by_overflow_mode = 'throw'"
     return f"""(SELECT * EXCEPT (counts), {start} + (place - 1) * {step} AS second, alike
         FROM {_expanded(summary, ["counts"], groups)}
         ARRAY JOIN arrayFilter((_, n) -> n > 0, arrayEnumerate(counts), counts) AS place,

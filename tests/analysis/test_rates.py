@@ -111,7 +111,9 @@ def test_flags_hold_every_combination_that_a_rate_counts(store):
 
 @pytest.mark.parametrize("by", [[], ["agent"], ["agent", "version"], ["task"]])
 @pytest.mark.parametrize("bucket", [7001, 86400])
-def test_buckets_are_the_same_whether_or_not_their_range_is_known(filled, by, bucket):
+@pytest.mark.parametrize("counters", [50, 4_000_000])
+def test_buckets_are_the_same_whichever_way_they_are_counted(filled, monkeypatch, by, bucket, counters):
+    monkeypatch.setattr("dueprocess_analysis.rates._MOST_COUNTERS", counters)
     until = START + timedelta(days=2, milliseconds=1)
     for which in (RunFilter(), RunFilter(until=until)):
         bounded = which.model_copy(update={"since": START - timedelta(seconds=1.5)})

@@ -25,7 +25,7 @@ _STOCK = f"""
     SELECT (SELECT started_at {_JUDGEMENTS} LIMIT 1) AS first, maxOrNull(started_at) AS last,
         arraySort(groupUniqArray(500)(agent)) AS agents, arraySort(groupUniqArray(500)(environment)) AS environments
     FROM (SELECT started_at, agent, environment {_JUDGEMENTS} DESC LIMIT 100000)
-    SETTINGS max_block_size = 8192, read_in_order_use_buffering = 0
+    SETTINGS max_block_size = 8192, read_in_order_use_buffering = 0, max_threads = 1
 """
 
 
