@@ -4,16 +4,17 @@
 own, write f"SELECT agent, {RATES['violation'].rate} FROM runs WHERE final GROUP BY agent".
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from math import sqrt
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from dueprocess_analysis.summaries import SUMMARIES, Timeline, summarised, summarised_over
-from dueprocess_schemas.errors import InputError, Unavailable
+from dueprocess_analysis.summaries import SUMMARIES, expanded, summarised
+from dueprocess_schemas.errors import InputError
 
 if TYPE_CHECKING:
+    from dueprocess_storage.day_counts import Facet
     from dueprocess_storage.runs import RunFilter
     from dueprocess_storage.store import Store
 
@@ -23,9 +24,6 @@ _ZZ = Z * Z
 DIMENSIONS = ("agent", "version", "environment", "model", "task", "origin")
 TAG = "tag:"
 _MOST_GROUPS = 100_000
-_LONGEST_TIMELINE = 1000
-# With more values of a summary times buckets, a timeline is the slower way to count.
-_MOST_COUNTERS = 4_000_000
 
 
 def wilson_ends(count: int, of: int) -> tuple[float, float]:
@@ -205,81 +203,70 @@ def _columns(definitions: Mapping[str, Definition]) -> list[str]:
     return [f"({rate.count}, {rate.of}, {rate.unknown}) AS {name}_counts" for name, rate in definitions.items()]
 
 
-def _timeline(store: "Store", which: "RunFilter", bucket: int) -> Timeline | None:
-    """The buckets that the runs fall in, if they are known and few."""
-    if which.since is None:
-        return None
-    [newest] = store.query("SELECT max(started_at) AS start FROM judgements")
-    first, last = which.since.timestamp(), min(newest["start"], which.until or newest["start"]).timestamp()
-    if not 0 <= first <= last <= first + _LONGEST_TIMELINE * bucket:
-        return None
-    buckets = int(last - first) // bucket + 1
-    return Timeline(str(int(first)), str(int(last)), str(bucket), _MOST_COUNTERS // buckets)
+class _Source(NamedTuple):
+    """A subquery whose rows each stand for `alike` runs, and the names that the keys have in it."""
+
+    sql: str
+    parameters: dict[str, Any]
+    by: list[str]
 
 
 class _Query:
     """A grouping of final runs. What a user typed reaches the store only as a parameter."""
 
     def __init__(self, store: "Store", project: str, which: "RunFilter", by: Sequence[str], bucket: int | None) -> None:
-        self._store = store
-        where, self._parameters = which.where(project)
-        self._where = f"final AND {where}"
-        self._keys = {}
+        self._store, self._project, self._which, self._bucket = store, project, which, bucket
+        self._keys, self._parameters = {}, {}
         for number, name in enumerate(by):
             self._keys[name] = f"tags[{{by_{number}:String}}]" if name.startswith(TAG) else name
             self._parameters[f"by_{number}"] = name.removeprefix(TAG)
-        self._timeline = _timeline(store, which, bucket) if bucket else None
         if bucket:
             self._keys["time"] = f"intDiv(toUnixTimestamp64Second(started_at), {bucket:d}) * {bucket:d}"
+        self._has_tag = any(name.startswith(TAG) for name in by)
 
     def of_runs(self) -> list[dict[str, Any]]:
-        return self._with_or_without_timeline(self._of_runs)
+        summary = "standing" if set(self._keys) <= set(SUMMARIES["standing"]) else "flags"
+        source = self._counted("flags", "tags" if self._has_tag else "flags") or self._scanned(summary)
+        columns = ["sum(alike) AS total", *_columns({name: rate.over_groups for name, rate in RATES.items()})]
+        return self._grouped(source, columns)
 
     def of_checks(self) -> list[dict[str, Any]]:
         """A row for each group and check."""
-        return self._with_or_without_timeline(self._of_checks)
-
-    def _with_or_without_timeline(self, ask: Callable[[], list[dict[str, Any]]]) -> list[dict[str, Any]]:
-        try:
-            return ask()
-        except Unavailable as error:
-            if not (self._timeline and "TOO_MANY_ROWS" in str(error)):
-                raise
-        self._timeline = None
-        return ask()
-
-    def _of_runs(self) -> list[dict[str, Any]]:
-        columns = ["sum(alike) AS total", *_columns({name: rate.over_groups for name, rate in RATES.items()})]
-        # `flags` has no key, but the fewest values.
-        is_standing = self._holds_keys("standing") and set(self._keys) - {"time"}
-        return self._grouped("standing" if is_standing else "flags", columns)
-
-    def _of_checks(self) -> list[dict[str, Any]]:
+        source = (None if self._has_tag else self._counted("outcomes", "outcomes")) or self._scanned("outcomes")
         columns = _columns({"own": CHECK_RATE.over_groups})
-        return self._grouped("outcomes", columns, CHECK_JOIN, ["`check`", f"{CHECK_APART} AS apart"])
+        return self._grouped(source, columns, CHECK_JOIN, ["`check`", f"{CHECK_APART} AS apart"])
 
-    def _holds_keys(self, summary: str) -> bool:
-        """Whether the summary is the only key that the scan would need."""
-        return all(name in SUMMARIES[summary] or (name == "time" and self._timeline) for name in self._keys)
+    def _counted(self, summary: str, facet: "Facet") -> _Source | None:
+        """From the counts of whole days, where the store has some."""
+        from dueprocess_storage.day_counts import from_day_counts
 
-    def _source(self, summary: str) -> tuple[str, list[str]]:
-        """The runs by that summary, and the name that each key has there."""
-        if self._timeline and self._holds_keys(summary):
-            names = ["second" if name == "time" else name for name in self._keys]
-            return summarised_over(self._timeline, summary, self._where), names
+        if "task" in self._keys:
+            return None
+        by, also = self._split(summary)
+        keys = {"final": "final", summary: summary, **also}
+        if not (found := from_day_counts(self._store, self._project, self._which, facet, keys, self._bucket)):
+            return None
+        groups, parameters = found
+        return _Source(expanded(summary, ["alike", *also], f"SELECT * FROM ({groups}) WHERE final"), parameters, by)
+
+    def _scanned(self, summary: str) -> _Source:
+        by, also = self._split(summary)
+        where, parameters = self._which.where(self._project)
+        return _Source(summarised(summary, f"final AND {where}", also), parameters, by)
+
+    def _split(self, summary: str) -> tuple[list[str], dict[str, str]]:
+        """A name for each key, and the expressions of those that the summary lacks."""
         keys = {sql: sql if sql in SUMMARIES[summary] else f"also_{n}" for n, sql in enumerate(self._keys.values())}
-        also = {name: sql for sql, name in keys.items() if name != sql}
-        return summarised(summary, self._where, also), list(keys.values())
+        return list(keys.values()), {name: sql for sql, name in keys.items() if name != sql}
 
     def _grouped(
-        self, summary: str, columns: Sequence[str], join: str = "", more_keys: Sequence[str] = ()
+        self, source: _Source, columns: Sequence[str], join: str = "", more_keys: Sequence[str] = ()
     ) -> list[dict[str, Any]]:
-        source, by = self._source(summary)
-        keys = [*(f"{name} AS key_{number}" for number, name in enumerate(by)), *more_keys]
+        keys = [*(f"{name} AS key_{number}" for number, name in enumerate(source.by)), *more_keys]
         positions = ", ".join(str(position) for position in range(1, len(keys) + 1))
         grouping = f"GROUP BY {positions} ORDER BY {positions}" if keys else ""
-        sql = f"SELECT {', '.join([*keys, *columns])} FROM {source} {join} {grouping} LIMIT {_MOST_GROUPS + 1}"
-        rows = self._store.query(sql, self._parameters)
+        sql = f"SELECT {', '.join([*keys, *columns])} FROM {source.sql} {join} {grouping} LIMIT {_MOST_GROUPS + 1}"
+        rows = self._store.query(sql, self._parameters | source.parameters)
         if len(rows) > _MOST_GROUPS:
             raise InputError(f"that is over {_MOST_GROUPS:,} groups: shorten the time range, or group by less")
         return rows

@@ -60,8 +60,6 @@ class Timeline(NamedTuple):
     first: str
     last: str
     step: str
-    most_values: int | None = None
-    """A query fails with TOO_MANY_ROWS when its summary turns out to have more values than this."""
 
 
 def summarised(summary: str, where: str, also: Mapping[str, str] | None = None) -> str:
@@ -72,27 +70,27 @@ def summarised(summary: str, where: str, also: Mapping[str, str] | None = None) 
     also = also or {}
     keys = ", ".join([summary, *(f"{sql} AS {name}" for name, sql in also.items())])
     groups = f"SELECT {keys}, count() AS alike FROM runs WHERE {where}\nGROUP BY {', '.join([summary, *also])}"
-    return _expanded(summary, ["alike", *also], groups)
+    return expanded(summary, ["alike", *also], groups)
 
 
 def summarised_over(timeline: Timeline, summary: str, where: str) -> str:
     """The same for each bucket that has runs, with its start as `second`. Runs outside the timeline are left out.
 
-    Each value of the summary gets a counter for every bucket, which spares the grouping a second key.
+    Each value of the summary gets a counter for every bucket, which spares the grouping a second key. That is for
+    the few dozen buckets of a chart.
     """
-    first, last, step, most_values = timeline
+    first, last, step = timeline
     start = f"intDiv({first}, {step}) * {step}"
     counts = f"countResample(0, toUInt64({last} + 1 - {start}), {step})"
     offset = f"toUInt64(toUnixTimestamp64Second(started_at) - {start})"
     groups = f"SELECT {summary}, {counts}({offset}) AS counts\nFROM runs WHERE {where}\nGROUP BY {summary}"
-    if most_values:
-        groups += f" SETTINGS max_rows_to_group_by = {most_values:d}, group_by_overflow_mode = 'throw'"
     return f"""(SELECT * EXCEPT (counts), {start} + (place - 1) * {step} AS second, alike
-        FROM {_expanded(summary, ["counts"], groups)}
+        FROM {expanded(summary, ["counts"], groups)}
         ARRAY JOIN arrayFilter((_, n) -> n > 0, arrayEnumerate(counts), counts) AS place,
             arrayFilter(n -> n > 0, counts) AS alike)"""
 
 
-def _expanded(summary: str, kept: list[str], groups: str) -> str:
+def expanded(summary: str, kept: list[str], groups: str) -> str:
+    """A subquery with the summary's columns beside the `kept` ones, from a query that has the summary."""
     columns = [*kept, *(f"{sql} AS {name}" for name, sql in SUMMARIES[summary].items())]
     return "(SELECT {}\nFROM ({}))".format(",\n".join(columns), groups)

@@ -7,7 +7,8 @@ Synthetic:
 - There are 12 agents, the first with about 30% of the runs; each has a version a week and its own names for the
   policy's rules. There are 3 environments, 5,000 tasks, a million users and a tag `region` with 8 values.
 - One run in 5,000 has a label.
-- Each past day is one part. Among the newest `WHOLE` runs, one in 50 has a second judgement in another part.
+- Each past day is one part, and has the counts that a keeper would have made. Among the newest `WHOLE` runs, one in 50
+  has a second judgement in another part.
 - Only the newest `WHOLE` runs have their document. The others have a stub, and none of the
   arrays of events, checks, evidence and metrics, which no measured query reads. Ten million whole rows are 50 GB before
   compression. Granules hold the same number of rows either way.
@@ -17,6 +18,8 @@ Synthetic:
 """
 
 import itertools
+
+from dueprocess_storage.day_counts import count_day, uncounted_days
 
 DAYS = 30
 WHOLE = 100_000
@@ -60,6 +63,8 @@ def fill(store, runs):
     copy(stubs, runs, whole=True, every=50, again=1)
     store.command("DROP TABLE templates")
     _fill_look_ups(store, end)
+    for day in uncounted_days(store):
+        count_day(store, day)
 
 
 def _make_templates(store):

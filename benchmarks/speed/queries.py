@@ -27,17 +27,22 @@ PROJECT = "default"
 
 
 def measure(folder, records, runs=10_000_000):
-    """Seconds for each query by name: the median of three. The status builds on the last one, so it has more rows."""
+    """Seconds for each query by name: the median of three. What builds on earlier work is also timed once without."""
     with serving(folder) as (service, store):
         ingest.ingest(service, workload.build(records, workload.history_shape, 1))
         filling.fill(store, runs)
         with steady_load(service, records) as behind:
             status = partial(service.get, "/api/v1/status")
             seconds = {"API: status, the first time": seconds_for(status)}
-            seconds |= {name: median_seconds(ask) for name, ask in questions(service, store).items()}
+            asked = questions(service, store)
+            seconds |= {name: median_seconds(ask) for name, ask in asked.items()}
             status()
             time.sleep(60)
             seconds["API: status, a minute after the last"] = seconds_for(status)
+            for name, ask in asked.items():
+                if name.startswith(("API, 30 days", "Console, 30 days")):
+                    store.command("TRUNCATE TABLE day_counts")
+                    seconds[f"{name}, with no day counted"] = seconds_for(ask)
     return seconds | {"How far the load had fallen behind its schedule at the end": max(behind[0], 0)}
 
 

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 from enum import IntEnum
 
 from dueprocess_schemas.observation import Observation
+from dueprocess_storage.day_counts import drop_outdated_counts
 from dueprocess_storage.deleting import judged_tables, rewrite
 from dueprocess_storage.marks import marked_sql
 from dueprocess_storage.store import Store
@@ -110,6 +111,7 @@ def purge(store: Store, project: str, settled: int) -> None:
     params = {"project": project, "settled": settled}
     for table, condition in conditions.items():
         rewrite(store, table, f"{_PROJECT} AND ({condition})", params)
+    drop_outdated_counts(store)
     logged = marked_sql(store, "run", "run")
     forget = f"UPDATE runs = arrayFilter(run -> NOT ({logged}), runs)"
     rewrite(store, "access_log", f"{_PROJECT} AND arrayExists(run -> {logged}, runs)", params, forget)

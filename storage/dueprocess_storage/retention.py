@@ -3,6 +3,7 @@
 from datetime import UTC, date, datetime, timedelta
 from typing import NamedTuple
 
+from dueprocess_storage.day_counts import drop_outdated_counts
 from dueprocess_storage.deleting import SPAN_TABLES, judged_tables, rewrite
 from dueprocess_storage.store import Store
 
@@ -58,6 +59,7 @@ def _expire_verdicts(store: Store, before: date) -> None:
     )"""
     for table in sorted(judged_tables(store), key=lambda table: table == "judgements"):
         rewrite(store, table, runs, {"before": before})
+    drop_outdated_counts(store)
     alerts = f"""kind = 'alert' AND (project, key) IN (
         SELECT project, id FROM {store.database}.alerts WHERE toDate(resolved_at) < {{before:Date}}
     )"""

@@ -183,13 +183,6 @@ def recent_agents(store: Store, project: str) -> set[str]:
     return {row["agent"] for row in store.query(sql, {"project": project})}
 
 
-def called_tools(store: Store, project: str, which: RunFilter) -> set[str]:
-    """The tools that these runs called."""
-    where, params = which.where(project)
-    rows = store.query(f"SELECT tools_called FROM judgements WHERE {where} GROUP BY tools_called", params)
-    return {tool for row in rows for tool in msgspec.json.decode(row["tools_called"])} - {""}
-
-
 def verdict_history(store: Store, project: str, run_id: str) -> list[Row]:
     """Each change of a run's judgement, oldest first."""
     sql = """

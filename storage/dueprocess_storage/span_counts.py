@@ -22,14 +22,14 @@ _IN_CHANGED_RUNS = f"""AND run_id IN (
 
 
 def _survey(runs: str) -> str:
-    """One statement, so that one replica gives both the checksums and the counts, and the checksums first.
+    """One statement, so that the checksums and the counts are of the same parts.
 
     All copies of a span have one run id, so the index on it cannot hide any from FINAL.
     """
     return f"""
         SELECT
-            (SELECT groupArray(name) FROM system.parts
-                WHERE database = {{database:String}} AND table = 'spans' AND active) AS active,
+            (SELECT groupArrayIf(_part, rows > 0) FROM (SELECT _part, count() AS rows FROM spans GROUP BY _part))
+                AS active,
             (SELECT groupArray((_part, to_since, to_until, is_settled)) FROM (
                 SELECT _part, sumIf({_HASH}, {_RECEIVED} < {{since:Int64}}) AS to_since,
                     sumIf({_HASH}, {_RECEIVED} < {{until:Int64}}) AS to_until,
@@ -37,7 +37,7 @@ def _survey(runs: str) -> str:
                 FROM spans WHERE {_OURS} AND _part NOT IN {{known:Array(String)}} GROUP BY _part)) AS parts,
             countIf({_RECEIVED} >= {{since:Int64}}) AS new, countIf({_RECEIVED} >= {{until:Int64}}) AS unsettled
         FROM spans FINAL WHERE {_OURS} {runs}
-        SETTINGS use_skip_indexes_if_final_exact_mode = 0
+        SETTINGS use_skip_indexes_if_final_exact_mode = 0, enable_shared_storage_snapshot_in_query = 1
     """
 
 
@@ -69,8 +69,7 @@ class SpanCounter:
         the next count is slow, and as exact.
         """
         with self._lock:
-            # A merge that ends while the parts are being read also fails the checksum, so it gets a second try.
-            for before in (self._settled, self._settled, _NOTHING):
+            for before in (self._settled, _NOTHING):
                 holds, spans, after = self._count_on(before, max(settled, before.until))
                 if holds:
                     break
@@ -79,10 +78,9 @@ class SpanCounter:
 
     def _count_on(self, before: _Settled, until: int) -> tuple[bool, int, _Settled]:
         """Whether what was remembered still holds; and if so, the count and what to remember next."""
-        place = {"database": self._store.database, "project": self._project}
         [row] = self._store.query(
             _survey("" if before is _NOTHING else _IN_CHANGED_RUNS),
-            place | {"since": before.until, "until": until, "known": list(before.parts)},
+            {"project": self._project, "since": before.until, "until": until, "known": list(before.parts)},
         )
         parts = {name: before.parts[name] for name in row["active"] if name in before.parts}
         known = sum(parts.values())

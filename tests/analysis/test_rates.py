@@ -109,19 +109,6 @@ def test_flags_hold_every_combination_that_a_rate_counts(store):
     assert {row["id"]: tuple(row[name] for name in names) for row in rows} == {str(each): each for each in every}
 
 
-@pytest.mark.parametrize("by", [[], ["agent"], ["agent", "version"], ["task"]])
-@pytest.mark.parametrize("bucket", [7001, 86400])
-@pytest.mark.parametrize("counters", [50, 4_000_000])
-def test_buckets_are_the_same_whichever_way_they_are_counted(filled, monkeypatch, by, bucket, counters):
-    monkeypatch.setattr("dueprocess_analysis.rates._MOST_COUNTERS", counters)
-    until = START + timedelta(days=2, milliseconds=1)
-    for which in (RunFilter(), RunFilter(until=until)):
-        bounded = which.model_copy(update={"since": START - timedelta(seconds=1.5)})
-        expected = rates(filled, "assorted", which, by=by, bucket=bucket, checks=True)
-        assert expected
-        assert rates(filled, "assorted", bounded, by=by, bucket=bucket, checks=True) == expected
-
-
 def test_groups_combine_into_the_rates_of_all(filled):
     for project in ("assorted", "blind", "empty"):
         assert [combined(rates(filled, project, RunFilter()))] == rates(filled, project, RunFilter(), by=[])

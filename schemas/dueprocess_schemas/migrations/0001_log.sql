@@ -165,6 +165,34 @@ ORDER BY (project, started_at, run_id)
 -- late judgement slows only its own day, and only until that day has been quiet for an hour and is merged.
 SETTINGS index_granularity = 1024, min_age_to_force_merge_seconds = 3600, min_age_to_force_merge_on_partition_only = 1;
 
+-- The runs of a past day, grouped. A facet is a choice of columns to group by; the others are left empty in its rows.
+CREATE TABLE IF NOT EXISTS day_counts (
+    facet LowCardinality(String),
+    project LowCardinality(String),
+    day Date,
+    -- A random number for each insert, and how many rows it has for the project. It is not used until all are there.
+    build UInt64,
+    size UInt32,
+    -- A hash of the names of the day's parts in `judgements`. The rows hold only while those are its parts.
+    stamp UInt64,
+    runs UInt64 CODEC(T64),
+    -- The latest in the group.
+    started_at DateTime64(3, 'UTC') CODEC(T64),
+    final Bool,
+    agent LowCardinality(String),
+    version LowCardinality(String),
+    environment LowCardinality(String),
+    model LowCardinality(String),
+    origin LowCardinality(String),
+    flags UInt8,
+    tags Map(LowCardinality(String), String),
+    outcomes LowCardinality(String),
+    sight LowCardinality(String),
+    tools_called LowCardinality(String)
+) ENGINE = ${Replicated}MergeTree
+PARTITION BY toYYYYMM(day)
+ORDER BY (facet, project, day, build);
+
 -- A row whenever anything that a figure depends on changes. Ordered by id, it also finds a run's key.
 CREATE TABLE IF NOT EXISTS verdict_history (
     project LowCardinality(String),
@@ -269,7 +297,8 @@ CREATE OR REPLACE VIEW runs AS
 SELECT * EXCEPT (withdrawn)
 FROM judgements FINAL
 WHERE withdrawn = 0
-SETTINGS do_not_merge_across_partitions_select_final = 1;
+-- Days are merged side by side already, and to split one further costs more than it saves.
+SETTINGS do_not_merge_across_partitions_select_final = 1, split_intersecting_parts_ranges_into_layers_final = 0;
 
 CREATE OR REPLACE VIEW labelled_runs AS
 SELECT * EXCEPT (document, labelled_document), labelled_document AS document
