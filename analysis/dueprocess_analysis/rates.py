@@ -8,17 +8,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from math import sqrt
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from dueprocess_analysis.summaries import SUMMARIES, summarised
+from dueprocess_analysis.summaries import SUMMARIES, expanded, summarised
 from dueprocess_schemas.errors import InputError
 
 if TYPE_CHECKING:
+    from dueprocess_storage.day_counts import Facet
     from dueprocess_storage.runs import RunFilter
     from dueprocess_storage.store import Store
 
 Z = 1.959963984540054
 """The normal quantile of a 95% interval."""
+_ZZ = Z * Z
 DIMENSIONS = ("agent", "version", "environment", "model", "task", "origin")
 TAG = "tag:"
 _MOST_GROUPS = 100_000
@@ -26,8 +28,8 @@ _MOST_GROUPS = 100_000
 
 def wilson_ends(count: int, of: int) -> tuple[float, float]:
     """The ends of the 95% Wilson interval."""
-    centre, spread = count + Z * Z / 2, Z * sqrt(count * (1 - count / of) + Z * Z / 4)
-    return (centre - spread) / (of + Z * Z) if count else 0.0, (centre + spread) / (of + Z * Z) if count < of else 1.0
+    centre, spread = count + _ZZ / 2, Z * sqrt(count * (1 - count / of) + _ZZ / 4)
+    return (centre - spread) / (of + _ZZ) if count else 0.0, (centre + spread) / (of + _ZZ) if count < of else 1.0
 
 
 def wilson_sql(count: str, of: str) -> tuple[str, str]:
@@ -86,7 +88,7 @@ class Definition:
     def figures(self, count: int, of: int, unknown: int) -> dict[str, Any]:
         """All six from the three counts. ClickHouse takes longer to plan the SQL for these than to count a day."""
         told = of > (unknown if self.lower_bound else 0)
-        rate, low, high = (count / of, *wilson_ends(count, of)) if told else (None, None, None)
+        rate, (low, high) = (count / of, wilson_ends(count, of)) if told else (None, (None, None))
         return {"count": count, "of": of, "unknown": unknown, "rate": rate, "low": low, "high": high}
 
     def _runs(self, condition: str) -> str:
@@ -166,66 +168,105 @@ def rates(
 
     `bucket`, in seconds, also groups by `time`. `checks` adds each check's own rate.
     """
-    query = _Query(project, which, dimensions(by), bucket)
+    query = _Query(store, project, which, dimensions(by), bucket)
     groups: dict[tuple[Any, ...], dict[str, Any]] = {}
-    for row in query.of_runs(store):
+    for row in query.of_runs():
         keys = query.keys_of(row)
-        groups[tuple(keys.values())] = keys | {"runs": row["total"]} | {name: _rate(name, row) for name in RATES}
+        figures = {name: rate.figures(*row[name + "_counts"]) for name, rate in RATES.items()}
+        groups[tuple(keys.values())] = {**keys, "runs": row["total"], **figures}
     if checks:
         for group in groups.values():
             group["checks"] = []
-        for row in query.of_checks(store):
+        for row in query.of_checks():
             # A group that came into being between the two queries waits for the next call.
             if (key := tuple(query.keys_of(row).values())) in groups:
-                groups[key]["checks"].append({"check": row["check"], "apart": bool(row["apart"])} | _rate("own", row))
+                own = CHECK_RATE.figures(*row["own_counts"])
+                groups[key]["checks"].append({"check": row["check"], "apart": bool(row["apart"]), **own})
     return list(groups.values())
 
 
+def check_rates(store: "Store", project: str, which: "RunFilter") -> dict[tuple[str, bool], dict[str, Any]]:
+    """Each check's own rate over the final runs that match, by its id and whether it was counted apart."""
+    rows = _Query(store, project, which, [], None).of_checks()
+    return {(row["check"], bool(row["apart"])): CHECK_RATE.figures(*row["own_counts"]) for row in rows}
+
+
+def combined(groups: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """The rates of several groups taken as one."""
+    return {"runs": sum(group["runs"] for group in groups)} | {
+        name: rate.figures(*(sum(group[name][field] for group in groups) for field in _COUNTS))
+        for name, rate in RATES.items()
+    }
+
+
 def _columns(definitions: Mapping[str, Definition]) -> list[str]:
-    return [f"{getattr(rate, field)} AS {name}_{field}" for name, rate in definitions.items() for field in _COUNTS]
+    return [f"({rate.count}, {rate.of}, {rate.unknown}) AS {name}_counts" for name, rate in definitions.items()]
 
 
-def _rate(name: str, row: Mapping[str, Any]) -> dict[str, Any]:
-    return RATES.get(name, CHECK_RATE).figures(*(row[f"{name}_{field}"] for field in _COUNTS))
+class _Source(NamedTuple):
+    """A subquery whose rows each stand for `alike` runs, and the names that the keys have in it."""
+
+    sql: str
+    parameters: dict[str, Any]
+    by: list[str]
 
 
 class _Query:
     """A grouping of final runs. What a user typed reaches the store only as a parameter."""
 
-    def __init__(self, project: str, which: "RunFilter", by: Sequence[str], bucket: int | None) -> None:
-        where, self._parameters = which.where(project)
-        self._where = f"final AND {where}"
-        self._keys = {}
+    def __init__(self, store: "Store", project: str, which: "RunFilter", by: Sequence[str], bucket: int | None) -> None:
+        self._store, self._project, self._which, self._bucket = store, project, which, bucket
+        self._keys, self._parameters = {}, {}
         for number, name in enumerate(by):
             self._keys[name] = f"tags[{{by_{number}:String}}]" if name.startswith(TAG) else name
             self._parameters[f"by_{number}"] = name.removeprefix(TAG)
         if bucket:
             self._keys["time"] = f"intDiv(toUnixTimestamp64Second(started_at), {bucket:d}) * {bucket:d}"
+        self._has_tag = any(name.startswith(TAG) for name in by)
 
-    def of_runs(self, store: "Store") -> list[dict[str, Any]]:
-        if set(self._keys) <= set(SUMMARIES["standing"]):
-            columns = ["sum(alike) AS total", *_columns({name: rate.over_groups for name, rate in RATES.items()})]
-            return self._grouped(store, list(self._keys), columns, summarised("standing", self._where))
-        columns = ["count() AS total", *_columns(RATES)]
-        return self._grouped(store, list(self._keys.values()), columns, f"runs WHERE {self._where}")
+    def of_runs(self) -> list[dict[str, Any]]:
+        summary = "standing" if set(self._keys) <= set(SUMMARIES["standing"]) else "flags"
+        source = self._counted("flags", "tags" if self._has_tag else "flags") or self._scanned(summary)
+        columns = ["sum(alike) AS total", *_columns({name: rate.over_groups for name, rate in RATES.items()})]
+        return self._grouped(source, columns)
 
-    def of_checks(self, store: "Store") -> list[dict[str, Any]]:
+    def of_checks(self) -> list[dict[str, Any]]:
         """A row for each group and check."""
-        keys = {sql: sql if sql in SUMMARIES["outcomes"] else f"also_{n}" for n, sql in enumerate(self._keys.values())}
-        also = {name: sql for sql, name in keys.items() if name != sql}
-        source = f"{summarised('outcomes', self._where, also)} {CHECK_JOIN}"
+        source = (None if self._has_tag else self._counted("outcomes", "outcomes")) or self._scanned("outcomes")
         columns = _columns({"own": CHECK_RATE.over_groups})
-        return self._grouped(store, list(keys.values()), columns, source, ["`check`", f"{CHECK_APART} AS apart"])
+        return self._grouped(source, columns, CHECK_JOIN, ["`check`", f"{CHECK_APART} AS apart"])
+
+    def _counted(self, summary: str, facet: "Facet") -> _Source | None:
+        """From the counts of whole days, where the store has some."""
+        from dueprocess_storage.day_counts import from_day_counts
+
+        if "task" in self._keys:
+            return None
+        by, also = self._split(summary)
+        keys = {"final": "final", summary: summary, **also}
+        if not (found := from_day_counts(self._store, self._project, self._which, facet, keys, self._bucket)):
+            return None
+        groups, parameters = found
+        return _Source(expanded(summary, ["alike", *also], f"SELECT * FROM ({groups}) WHERE final"), parameters, by)
+
+    def _scanned(self, summary: str) -> _Source:
+        by, also = self._split(summary)
+        where, parameters = self._which.where(self._project)
+        return _Source(summarised(summary, f"final AND {where}", also), parameters, by)
+
+    def _split(self, summary: str) -> tuple[list[str], dict[str, str]]:
+        """A name for each key, and the expressions of those that the summary lacks."""
+        keys = {sql: sql if sql in SUMMARIES[summary] else f"also_{n}" for n, sql in enumerate(self._keys.values())}
+        return list(keys.values()), {name: sql for sql, name in keys.items() if name != sql}
 
     def _grouped(
-        self, store: "Store", by: Sequence[str], columns: Sequence[str], source: str, more_keys: Sequence[str] = ()
+        self, source: _Source, columns: Sequence[str], join: str = "", more_keys: Sequence[str] = ()
     ) -> list[dict[str, Any]]:
-        keys = [*(f"{sql} AS key_{number}" for number, sql in enumerate(by)), *more_keys]
+        keys = [*(f"{name} AS key_{number}" for number, name in enumerate(source.by)), *more_keys]
         positions = ", ".join(str(position) for position in range(1, len(keys) + 1))
         grouping = f"GROUP BY {positions} ORDER BY {positions}" if keys else ""
-        rows = store.query(
-            f"SELECT {', '.join([*keys, *columns])} FROM {source} {grouping} LIMIT {_MOST_GROUPS + 1}", self._parameters
-        )
+        sql = f"SELECT {', '.join([*keys, *columns])} FROM {source.sql} {join} {grouping} LIMIT {_MOST_GROUPS + 1}"
+        rows = self._store.query(sql, self._parameters | source.parameters)
         if len(rows) > _MOST_GROUPS:
             raise InputError(f"that is over {_MOST_GROUPS:,} groups: shorten the time range, or group by less")
         return rows
