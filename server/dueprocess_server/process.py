@@ -3,6 +3,7 @@
 import gc
 import logging
 import signal
+import sys
 import threading
 
 signalled = threading.Event()
@@ -17,11 +18,12 @@ def start_logging() -> None:
         logging.getLogger(library).setLevel(logging.CRITICAL)
 
 
-def tune_garbage_collection() -> None:
-    """A batch makes many short-lived objects and few cycles, and what the start-up made lives for ever."""
+def tune_interpreter() -> None:
+    """For after the start-up, whose objects live for ever. A batch makes many short-lived ones, and few cycles."""
     gc.freeze()
-    import sys, os; sys.setswitchinterval(float(os.environ.get("XI", 0.005)))
     gc.set_threshold(50_000, 10, 10)
+    # A request or a query gives up the interpreter many times, and a busy worker keeps it this long each time.
+    sys.setswitchinterval(0.001)
 
 
 def stop_on_signal() -> threading.Event:

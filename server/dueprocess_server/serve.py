@@ -19,7 +19,7 @@ from dueprocess_collector.receiver_http import http_router
 from dueprocess_schemas.errors import InputError, Unavailable
 from dueprocess_server.agent_names import AgentNames
 from dueprocess_server.app import create_app
-from dueprocess_server.process import tune_garbage_collection
+from dueprocess_server.process import tune_interpreter
 from dueprocess_server.roles import WORKERS
 from dueprocess_server.roles.judge import JudgeWorker
 from dueprocess_server.roles.judge_process import JudgeProcess
@@ -54,7 +54,7 @@ def serving(settings: Settings) -> Iterator[str]:
         if "receiver" in settings.role:
             stack.enter_context(_receivers(service, app))
         stack.enter_context(_http(app, listener))
-        tune_garbage_collection()
+        tune_interpreter()
         yield url
 
 
@@ -97,7 +97,7 @@ def _refuse_exposure(service: Service, listener: socket.socket) -> None:
 def _workers(service: Service) -> Iterator[None]:
     workers = {role: make for role, make in WORKERS.items() if role in service.settings.role}
     if {"writer", "judge"} <= workers.keys() and (os.cpu_count() or 1) > 1:
-        workers["judge"] = lambda service: JudgeWorker(service, [{"c": JudgeProcess, "l": Judging}[c](service) for c in os.environ.get("XJ", "c")])
+        workers["judge"] = _judge_beside_a_writer
     # No other process can change the keys of an embedded store.
     key_reader = [("keys", KeyReader)] if _has_callers(service.settings) and not service.store.local else []
     keeper = [("keeper", Keeper)] if "api" in service.settings.role else []
@@ -116,6 +116,11 @@ def _workers(service: Service) -> Iterator[None]:
         deadline = time.monotonic() + _STOP_SECONDS
         for thread in threads:
             thread.join(max(deadline - time.monotonic(), 0))
+
+
+def _judge_beside_a_writer(service: Service) -> JudgeWorker:
+    """A child judges on the second core. When it falls behind, this process helps, which also slows the writer."""
+    return JudgeWorker(service, [JudgeProcess(service), Judging(service)])
 
 
 def _drain(service: Service) -> None:

@@ -1,7 +1,7 @@
 """Writing judged runs: one row for each judgement, a history of changes, and the list of open runs."""
 
 import hashlib
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
@@ -74,17 +74,6 @@ def read_heads(store: Store, project: str, run_ids: Iterable[str]) -> dict[str, 
         FROM verdict_history WHERE project = {project:String} AND run_id IN {ids:Array(String)} GROUP BY run_id
     """
     return {run_id: Head(*fields) for run_id, *fields in store.rows_in(sql, run_ids, {"project": project})}
-
-
-def write_runs(store: Store, project: str, runs: Sequence[Run], cause: Cause = "spans") -> None:
-    """Store runs that were judged from no stored spans."""
-    revision = store.now()
-    heads = read_heads(store, project, [run.id for run in runs])
-    judgements = []
-    for run in runs:
-        head = heads.get(run.id)
-        judgements.append(Judgement(run.id, run, head.received if head else revision // 1000, head, cause))
-    write_judgements(store, project, judgements, revision)
 
 
 def write_judgements(store: Store, project: str, judgements: Iterable[Judgement], revision: int) -> None:

@@ -89,12 +89,6 @@ class SpanWriter:
         ]
 
 
-def count_spans(store: Store, project: str) -> int:
-    """The project's spans, each counted once. Log records are not spans."""
-    sql = "SELECT count() AS spans FROM spans FINAL WHERE project = {project:String} AND record = 0"
-    return int(store.query(sql, {"project": project})[0]["spans"])
-
-
 def _weight(known: set[int | str]) -> int:
     return len(known) + 10
 

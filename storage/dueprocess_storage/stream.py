@@ -16,9 +16,7 @@ TOPICS: dict[Group, tuple[Topic, ...]] = {
 }
 
 # A poll stops gathering at either of these.
-import os
-
-POLL_BYTES = int(os.environ.get("XP", 32)) << 20
+POLL_BYTES = 32 << 20
 POLL_RECORDS = 5000
 
 

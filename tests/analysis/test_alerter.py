@@ -15,8 +15,8 @@ from dueprocess_analysis.alerts.silences import add_silence, ask_to_resolve, end
 from dueprocess_schemas.alerts import Ceiling
 from dueprocess_schemas.errors import Unavailable
 from dueprocess_schemas.log import CheckResult, Finding, Run
-from dueprocess_storage.judgements import write_runs
 from tests.support.listener import Listener
+from tests.support.stored import write_runs
 from tests.support.waiting import until
 
 NUMBERS = itertools.count()

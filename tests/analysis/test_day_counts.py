@@ -12,10 +12,11 @@ from dueprocess_analysis.rates import rates
 from dueprocess_storage import day_counts
 from dueprocess_storage.day_counts import called_tools, count_day, drop_outdated_counts, uncounted_days
 from dueprocess_storage.deleting import rewrite
-from dueprocess_storage.judgements import Judgement, read_heads, write_judgements, write_runs
+from dueprocess_storage.judgements import Judgement, read_heads, write_judgements
 from dueprocess_storage.runs import RunFilter
 from dueprocess_storage.store import Store
 from tests.analysis.runs import CHECKS, START, assorted
+from tests.support.stored import write_runs
 
 DAY = timedelta(days=1)
 RUNS = assorted(200)

@@ -9,9 +9,9 @@ from dueprocess_analysis.rates import RATES, combined, rates
 from dueprocess_analysis.summaries import summarised
 from dueprocess_schemas.errors import InputError
 from dueprocess_schemas.log import Run
-from dueprocess_storage.judgements import write_runs
 from dueprocess_storage.runs import RunFilter
 from tests.analysis.runs import CHECKS, START, assorted, report_of, run
+from tests.support.stored import write_runs
 
 RUNS = assorted(300)
 SHARED = {"count", "of", "unknown", "rate", "low", "high"}

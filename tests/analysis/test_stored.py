@@ -8,9 +8,9 @@ from dueprocess_analysis import stored
 from dueprocess_analysis.profile import catalogue
 from dueprocess_analysis.tally import Tally
 from dueprocess_schemas.log import Dismissal, Label
-from dueprocess_storage.judgements import write_runs
 from dueprocess_storage.runs import RunFilter
 from tests.analysis.runs import CHECKS, assorted
+from tests.support.stored import write_runs
 
 LABEL = Label(name="violation", value=True, by="Ana", source="person", probability=0.5, note='"labels":[{')
 

@@ -14,9 +14,9 @@ from dueprocess_analysis.validation.accuracy import validate
 from dueprocess_dashboards.grafana.rates import RISKS, TITLES
 from dueprocess_schemas.alerts import Alert, Example
 from dueprocess_schemas.log import CheckResult, Dismissal, Event, Finding, Label, Run
-from dueprocess_storage.judgements import write_runs
 from dueprocess_storage.runs import RunFilter
 from tests.dashboards.expansion import alert_rules, choices, dashboards, expand, queries
+from tests.support.stored import write_runs
 
 QUERIES = queries()
 UNTIL = datetime.now(UTC).replace(minute=0, second=0, microsecond=0)

@@ -41,7 +41,8 @@ def announce(pipeline, *spans):
     pipeline.judge.step()
 
 
-def test_a_run_is_on_one_bench_at_a_time_and_is_not_committed_before_it_is_written(pipeline):
+def test_a_run_is_on_one_bench_at_a_time_and_is_not_committed_before_it_is_written(pipeline, monkeypatch):
+    monkeypatch.setattr("dueprocess_server.roles.judge._RUNS_FOR_A_SECOND_BENCH", 1)
     first, second = Held(pipeline.service), Held(pipeline.service)
     pipeline.judge = JudgeWorker(pipeline.service, [first, second])
     second.go.set()

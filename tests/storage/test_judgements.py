@@ -6,9 +6,10 @@ import pytest
 
 from dueprocess_schemas import Change, CheckResult, Event, Finding, Run, Tool
 from dueprocess_schemas.errors import InputError
-from dueprocess_storage.judgements import Judgement, idle_runs, read_heads, write_judgements, write_runs
+from dueprocess_storage.judgements import Judgement, idle_runs, read_heads, write_judgements
 from dueprocess_storage.runs import RunFilter, count_runs, get_run, list_runs, scan_runs, verdict_history
 from dueprocess_storage.store import Store
+from tests.support.stored import write_runs
 
 NOON = datetime(2025, 3, 1, 12, tzinfo=UTC)
 AWKWARD = 'it\'s a \\ "name" \t\n\0 %s {x:String} é👋'

@@ -5,10 +5,10 @@ import pytest
 
 from dueprocess_schemas import Run
 from dueprocess_schemas.errors import InputError
-from dueprocess_storage.judgements import write_runs
 from dueprocess_storage.migrations import migrations, pending
 from dueprocess_storage.runs import count_runs
 from dueprocess_storage.secrets import shared_secret
+from tests.support.stored import write_runs
 
 
 def test_migrations_are_numbered_without_holes():

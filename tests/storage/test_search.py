@@ -3,8 +3,8 @@
 import pytest
 
 from dueprocess_schemas import Finding, Run
-from dueprocess_storage.judgements import write_runs
 from dueprocess_storage.runs import RunFilter, scan_runs
+from tests.support.stored import write_runs
 
 REASON = "Refunded 100% of A_1\\2 to ÉMILE Ковальчук, 支援チームの担当者."
 

@@ -5,7 +5,8 @@ import pytest
 from dueprocess_schemas.errors import Unavailable
 from dueprocess_schemas.observation import Observation, part
 from dueprocess_storage.loading import load, read_bodies
-from dueprocess_storage.spans import SpanWriter, count_spans
+from dueprocess_storage.span_counts import SpanCounter
+from dueprocess_storage.spans import SpanWriter
 
 HISTORY = [part("system", "Be kind."), part("user", "Hello."), part("assistant", "Hello!")]
 
@@ -34,5 +35,5 @@ def test_too_many_parts_is_back_pressure_and_the_same_batch_is_stored_later(stor
     store.command("ALTER TABLE bodies RESET SETTING parts_to_throw_insert")
     writer.write([turn(3)])
     (loaded,) = load(store, "default", ["r"])
-    assert count_spans(store, "default") == 2
+    assert SpanCounter(store, "default").count(0) == 2
     assert max((seen.inputs for seen in loaded.observations), key=len) == HISTORY

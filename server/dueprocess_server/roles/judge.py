@@ -18,9 +18,8 @@ from dueprocess_storage.judgements import idle_runs
 from dueprocess_storage.spans import RunKey
 from dueprocess_storage.stream import Record
 
-import os
-_BATCH_RUNS = int(os.environ.get("XB", 1000))
-_SPILL = int(os.environ.get("XS", 0))
+_BATCH_RUNS = 1000
+_RUNS_FOR_A_SECOND_BENCH = 200
 _MAX_PENDING = 20_000
 _LINGER = 0.05
 # How long a replica may take to show an announced write, before the run is judged without it.
@@ -53,7 +52,10 @@ class _Sitting(NamedTuple):
 
 
 class JudgeWorker:
-    """A run is on one bench at a time. What is announced of it meanwhile waits for the next batch."""
+    """A run is on one bench at a time. What is announced of it meanwhile waits for the next batch.
+
+    The first bench takes whatever is due, and the others only a backlog.
+    """
 
     def __init__(self, service: Service, benches: Sequence[Bench] = ()) -> None:
         self._service = service
@@ -109,8 +111,8 @@ class JudgeWorker:
         """Give each free bench the due runs of the project that has waited longest."""
         for bench in self._benches:
             if all(sitting.bench is not bench for sitting in self._sittings.values()) and (due := self._due()):
-                if bench is not self._benches[0] and len(due) < _SPILL:
-                    continue
+                if bench is not self._benches[0] and len(due) < _RUNS_FOR_A_SECOND_BENCH:
+                    return
                 project, now = due[0][0], time.monotonic()
                 run_ids = [run_id for its, run_id in due if its == project][:_BATCH_RUNS]
                 runs = {run_id: self._pending.pop((project, run_id)) for run_id in run_ids}

@@ -1,4 +1,4 @@
-"""The judge in a child process, so that a service with every role can use a second core.
+"""Judging in a child process, so that a service with every role can use a second core.
 
 Python runs one thread at a time, and judging is more than half of the work. The embedded store is open to one process
 only, so the child borrows its parent's store, stream and meter: each call travels over a pipe, and tables as Arrow.
@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, cast
 from dueprocess_judges.policies import WatchedPolicies
 from dueprocess_schemas.errors import Unavailable
 from dueprocess_server.meter import Meter
-from dueprocess_server.process import start_logging, tune_garbage_collection
+from dueprocess_server.process import start_logging, tune_interpreter
 from dueprocess_server.roles.judging import Done, Judging, Request
 from dueprocess_server.service import Service
 from dueprocess_storage.store import Store, prepare_arrow
@@ -110,7 +110,7 @@ def serve(descriptor: int) -> None:
     store = _BorrowedStore(_Borrowed(pipe, "store"), database, local)
     stream, meter = cast(Stream, _Borrowed(pipe, "stream")), cast(Meter, _Borrowed(pipe, "meter"))
     policies = WatchedPolicies(settings.policy)
-    tune_garbage_collection()
+    tune_interpreter()
     judging = None
     with suppress(EOFError, OSError):
         while True:

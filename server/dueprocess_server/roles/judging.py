@@ -23,6 +23,9 @@ from dueprocess_storage.loading import Loaded, load, read_links
 from dueprocess_storage.policy_texts import save_policy_texts
 
 _CAUSES = get_args(Cause)
+# This many runs are assembled, then checked, then made into rows. Each step's code stays in the processor's cache, and
+# few runs are in memory at once.
+_RUNS_A_ROUND = 32
 
 
 @dataclass
@@ -133,7 +136,6 @@ class Judging:
     def _judgements(
         self, project: str, loaded: Loaded, requests: Mapping[str, Request], idle_before: int, done: Done
     ) -> Iterator[Judgement]:
-        """One at a time, so that each run becomes a row and is freed while it is still in the processor's cache."""
         store = self._service.store
         heads = read_heads(store, project, loaded.run_ids)
         annotations = read_annotations(store, project, loaded.run_ids)
@@ -144,20 +146,22 @@ class Judging:
 
         grouped = group(loaded.observations)
         aged = expired.read_expired(store, project, heads, loaded, grouped)
-        for run_id in loaded.run_ids:
-            if run_id in done.not_visible:
-                continue
-            evidence = _Evidence(grouped.get(run_id, []), heads.get(run_id), aged.get(run_id), annotations[run_id])
-            judgement = self._judgement(run_id, evidence, idle_before, done)
-            if judgement.run or judgement.head:
-                judgement.cause, judgement.stored_bodies = requests[run_id].cause, loaded.bodies.get(run_id, ())
-                if judgement.run and evidence.aged:
-                    judgement.stored_bodies = expired.not_to_store(judgement.run, judgement.stored_bodies)
-                yield judgement
+        visible = [run_id for run_id in loaded.run_ids if run_id not in done.not_visible]
+        for start in range(0, len(visible), _RUNS_A_ROUND):
+            runs = {run: assemble(run, grouped.get(run, [])) for run in visible[start : start + _RUNS_A_ROUND]}
+            judgements = []
+            for run_id, run in runs.items():
+                evidence = _Evidence(grouped.get(run_id, []), heads.get(run_id), aged.get(run_id), annotations[run_id])
+                judgement = self._judgement(run_id, run, evidence, idle_before, done)
+                if judgement.run or judgement.head:
+                    judgement.cause, judgement.stored_bodies = requests[run_id].cause, loaded.bodies.get(run_id, ())
+                    if judgement.run and evidence.aged:
+                        judgement.stored_bodies = expired.not_to_store(judgement.run, judgement.stored_bodies)
+                    judgements.append(judgement)
+            yield from judgements
 
-    def _judgement(self, run_id: str, evidence: _Evidence, idle_before: int, done: Done) -> Judgement:
+    def _judgement(self, run_id: str, run: Run | None, evidence: _Evidence, idle_before: int, done: Done) -> Judgement:
         observations, head, aged, annotations = evidence
-        run = assemble(run_id, observations) if observations else None
         if aged and expired.is_imported_again(run, observations):
             aged = None
         receipts = [each.received for each in observations] or [head.received if head else 0]

@@ -16,8 +16,9 @@ from dueprocess_storage.spans import SpanWriter
 from dueprocess_storage.stream import Record
 
 _SIGNAL_OF = {topic: signal for signal, topic in TOPIC_OF.items()}
-# An insert costs the same for one span as for hundreds, so a batch gets this long to fill.
-_LINGER = 0.15
+# An insert, and the judge's look-ups after it, cost the same for one span as for hundreds. So a batch gets time to
+# fill, and more of it while traffic is heavy.
+_LINGER, _BUSY_LINGER, _BUSY_SPANS = 0.1, 0.5, 100
 
 
 class Writer:
@@ -28,9 +29,10 @@ class Writer:
         self._spans = SpanWriter(service.store)
         self._erased: Mapping[str, Marks] = {}
         self._batch: list[Record] = []
+        self._is_busy = False
 
     def step(self) -> None:
-        self._batch = self._batch or self._consumer.poll(1, _LINGER)
+        self._batch = self._batch or self._consumer.poll(1, _BUSY_LINGER if self._is_busy else _LINGER)
         self._write(self._batch)
         self._consumer.commit()
         self._batch = []
@@ -68,6 +70,7 @@ class Writer:
             observations += [(record.project, each) for each in observed.observations]
             failures += [letter(service, record, reason, payload) for payload, reason in observed.failures]
 
+        self._is_busy = len(observations) >= _BUSY_SPANS
         if observations and (erased := service.erased.current()) is not self._erased:
             self._erased, self._spans = erased, SpanWriter(service.store)  # the old one remembers deleted bodies
         observations, to_purge = sift(observations, self._erased)
