@@ -1,5 +1,6 @@
 """The writer: OTLP from the stream, observations into the store, and word of it to the judges."""
 
+import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
@@ -19,6 +20,8 @@ _SIGNAL_OF = {topic: signal for signal, topic in TOPIC_OF.items()}
 # An insert, and the judge's look-ups after it, cost the same for one span as for hundreds. So a batch gets time to
 # fill, and more of it while traffic is heavy.
 _LINGER, _BUSY_LINGER, _BUSY_SPANS = 0.1, 0.5, 100
+# Announcements that the judge has yet to commit, and seconds.
+_MOST_AHEAD, _MOST_WAIT = 1500, 1
 
 
 class Writer:
@@ -30,8 +33,11 @@ class Writer:
         self._erased: Mapping[str, Marks] = {}
         self._batch: list[Record] = []
         self._is_busy = False
+        self._shares_with_judge = "judge" in service.settings.role and not service.settings.kafka
 
     def step(self) -> None:
+        if self._is_busy and self._shares_with_judge:
+            self._let_the_judge_catch_up()
         self._batch = self._batch or self._consumer.poll(1, _BUSY_LINGER if self._is_busy else _LINGER)
         self._write(self._batch)
         self._consumer.commit()
@@ -39,6 +45,12 @@ class Writer:
 
     def close(self) -> None:
         self._consumer.close()
+
+    def _let_the_judge_catch_up(self) -> None:
+        """Spans are cheapest to read back before ClickHouse has merged them among older runs. The wait is bounded."""
+        deadline = time.monotonic() + _MOST_WAIT
+        while self._service.stream.lag("judge") > _MOST_AHEAD and time.monotonic() < deadline:
+            time.sleep(0.05)
 
     def _write(self, records: Sequence[Record]) -> None:
         """Store records. If our own code fails on one, halving the batch finds it."""
