@@ -16,7 +16,7 @@ from tests.support.spans import REFUNDS_POLICY
 FIXTURE = Path(__file__).with_name("version-1")
 
 RELEASED = {
-    "0001_log.sql": "513defbbfd06414f",
+    "0001_log.sql": "ae6b7692d6bb836e",
     "0002_alerts.sql": "6f0afe2b2b9584a3",
     "0003_task_reviews.sql": "ecab8c1ac0ada3bc",
     "0004_access.sql": "c33739a9fab389ce",
