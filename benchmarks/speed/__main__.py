@@ -2,7 +2,7 @@
 
     python -m benchmarks.speed PATH/gpt-4o-airline.json.gz [PART ...]
 
-Nothing else should be running. All the parts together take about 20 minutes on two cores.
+Nothing else should be running. All the parts together take about 25 minutes on two cores.
 """
 
 import argparse
@@ -49,14 +49,17 @@ def speed(result):
 
 def throughput(records, path):
     load, small = build(records, history_shape, REPEATS), build(records, history_shape, PHOENIX_REPEATS)
-    bare = statistics.median(workload.bare_parse(load) for _ in range(3))
+    # In turns, so that a machine whose speed wanders gives both the same conditions.
+    turns = [(workload.bare_parse(load), ingested(load)) for _ in range(5)]
+    bare = statistics.median(each for each, _ in turns)
+    slowest, _, embedded, _, fastest = sorted((each for _, each in turns), key=lambda each: each.rate)
     row(f"Bare parse and attribute walk ({load.size / load.spans / 1000:.1f} KB a span)", f"{bare:,.0f} spans/s")
     with scratch() as folder:
         peer, peer_disk = phoenix.ingest(folder, small)
     row(f"Phoenix {phoenix.VERSION}, stored, {small.runs} runs", f"{peer:,.0f} spans/s; {peer_disk / MB:.0f} MB")
 
-    embedded = median_of_three(load)
     row(f"Embedded, history shape, {load.runs:,} runs", f"{speed(embedded)}; verdicts {embedded.verdicts}")
+    row("The same, the slowest and the fastest of five", f"{slowest.rate:,.0f} and {fastest.rate:,.0f} spans/s")
     row("The same, against Phoenix and the bare parse", f"{embedded.rate / peer:.0f} times; {embedded.rate / bare:.1%}")
     row(f"The same, {small.runs} runs", speed(median_of_three(small)))
     row("The same, with no message seen twice", speed(ingested(build(records, history_shape, REPEATS, distinct=True))))
@@ -79,7 +82,7 @@ def scaling(records, path):
         times = f"{short.seconds:.1f} s, then {long.seconds:.1f} s"
         row(what, f"{times}: {growth:.1f} times the time for ten times the bytes")
 
-    few, many = (ingested(build(records, history_shape, repeats)) for repeats in (10, 100))
+    few, many = (median_of_three(build(records, history_shape, repeats)) for repeats in (10, 100))
     compare(f"{few.runs:,} runs, then {many.runs:,}", few, many)
     row("Peak memory for those", f"{few.peak_bytes / MB:,.0f} MB, then {many.peak_bytes / MB:,.0f} MB")
     for name, shape, lengths in (
