@@ -126,7 +126,7 @@ class _Consumer:
         records = stream._read(self._group, self._polled, POLL_RECORDS, POLL_BYTES)
         if not records:
             if not stream._arrived[self._group].wait(timeout):
-                if timeout:
+                if self._committed == self._polled:
                     stream.empty_the_log()
                 return []
             time.sleep(linger)
