@@ -1,9 +1,11 @@
 """Looking for a text in every table, and in every file whatever compresses it."""
 
 import base64
+import os
 import re
 import struct
 from contextlib import suppress
+from pathlib import Path
 
 import pyarrow as pa
 import zstandard
@@ -33,8 +35,9 @@ def tables_with(store, *texts):
 def files_with(folder, *texts):
     wanted = [spelling for text in texts for spelling in spellings(text)]
     holders = set()
-    for path in folder.rglob("*"):
-        with suppress(FileNotFoundError, IsADirectoryError):  # the store removes old parts as we go
+    # The store removes old parts as we go, and `rglob` raises on a folder that has gone.
+    for path in (Path(parent, name) for parent, _, names in os.walk(folder) for name in names):
+        with suppress(FileNotFoundError):
             if any(spelling in content for content in _unpacked(path.read_bytes()) for spelling in wanted):
                 holders.add(path.relative_to(folder).as_posix())
     return holders
