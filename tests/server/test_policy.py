@@ -3,6 +3,7 @@
 import json
 import time
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
@@ -147,3 +148,21 @@ def test_a_preview_is_what_apply_then_does(store, tmp_path):
             pipeline.settle()
             assert verdicts() == before | {flip.id: flip.after for flip in preview.flips}
             assert ({flip.id for flip in preview.flips}, preview.runs, preview.frozen) == (flipped, 2, 1)
+
+
+@pytest.mark.parametrize(("patience", "backlog"), [(3600, 1), (0, 3)])
+def test_a_replay_waits_for_a_long_backlog_but_not_for_ever(tmp_path, store, monkeypatch, patience, backlog):
+    live = written(tmp_path / "live.yaml", REFUNDS_POLICY)
+    pipeline = Pipeline(store, tmp_path, policy=[str(live)])
+    monkeypatch.setattr("dueprocess_server.api.policy._LONG_BACKLOG", 1)
+    monkeypatch.setattr("dueprocess_server.api.policy._LONGEST_WAIT", patience)
+    judging_meanwhile = SimpleNamespace(monotonic=time.monotonic, sleep=lambda _: pipeline.judge.step())
+    monkeypatch.setattr("dueprocess_server.api.policy.time", judging_meanwhile)
+    with closing(pipeline.stream):
+        pipeline.send(*refund(False, run="old"), finish(run="old"))
+        live.write_text(REFUNDS_POLICY + "shadow: true\n")
+        pipeline.service.announce("default", ["one", "two"], "spans")
+        replay(pipeline.service, Caller("default", "Ana", "admin", "open"), Replay(apply=True))
+        assert pipeline.stream.lag("judge") == backlog
+        pipeline.settle()
+        assert pipeline.run("old").verdict == "clean"

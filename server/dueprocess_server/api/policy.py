@@ -1,5 +1,6 @@
 """The policies in force: their checks, their texts, and what a change to them would do to stored verdicts."""
 
+import time
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -25,6 +26,9 @@ from dueprocess_storage.runs import RunFilter, called_tools, list_runs
 router = APIRouter(prefix="/api/v1")
 
 _PAGE = 500
+# Live runs take turns only with those that a judge worker has read, and it reads 20,000 ahead. So a replay waits
+# while the judges have this many records before them, but only so long, or a busy service would never get to it.
+_LONG_BACKLOG, _LONGEST_WAIT = 10_000, 10
 _NO_RUNS = {"count": 0, "of": 0, "unknown": 0, "rate": None, "low": None, "high": None}
 
 
@@ -142,6 +146,9 @@ def replay(service: ServiceDep, caller: Admin, request: Replay) -> Replayed:
             flip = Flip(id=before.id, agent=before.agent, before=before.verdict, after=after.verdict, checks=checks)
             replayed.flips.append(flip)
     if request.apply:
+        deadline = time.monotonic() + _LONGEST_WAIT
+        while service.stream.lag("judge") > _LONG_BACKLOG and time.monotonic() < deadline:
+            time.sleep(0.25)
         record(service.store, caller, "replay-policy", f"version {policies.version}", stale)
         service.announce(caller.project, stale, "replay")
     return replayed
