@@ -10,7 +10,6 @@ import pydantic_core
 
 from dueprocess._values import well_formed
 from dueprocess_collector.dialects import chat, media
-from dueprocess_collector.dialects.tools import read_definition
 from dueprocess_collector.dialects.values import container, mapping, parsed, sequence, shortened, text_of, word
 from dueprocess_schemas.log import EventKind
 from dueprocess_schemas.observation import Part, dump_json, part
@@ -143,7 +142,7 @@ class Bodies:
         return [self.part(entry) for entry in chat.read_messages(given, "system")]
 
     def _tool_list(self, raw: str) -> list[Part]:
-        definitions = (read_definition(mapping(definition)) for definition in sequence(raw))
+        definitions = (chat.read_definition(mapping(definition)) for definition in sequence(raw))
         tools = [tool | {"name": name} for tool in definitions if (name := self.name(tool["name"]))]
         return [part("tools", self.json(tools))] if tools else []
 

@@ -12,6 +12,7 @@ from itertools import groupby
 from typing import Any, TypeVar
 
 import msgspec
+from pydantic.alias_generators import to_camel
 
 from dueprocess_collector.dialects import media
 from dueprocess_collector.dialects.values import container, first, mapping, parsed, sequence, text_of, word
@@ -164,6 +165,22 @@ def read_output(output: Any) -> Entry:
     if isinstance(value, dict) and "tool_call_id" in (message := _unwrapped(value)) and "content" in message:
         return _result(message)
     return _result({"content": value if _are_blocks(value) else output})
+
+
+def read_definition(definition: dict[str, Any]) -> dict[str, Any]:
+    """The fields of a Tool, from any provider's or MCP's definition. It has `annotations` only if that does."""
+    fields = mapping(first(definition, "function", "toolSpec")) or definition
+    schema = first(fields, "parameters", "input_schema", "inputSchema", "parameters_json_schema")
+    tool = {
+        "name": fields.get("name"),
+        "description": word(fields.get("description")) or None,
+        "parameters": container(schema),
+    }
+    # They may stand beside OpenAI's `function`, and Pydantic AI keeps them under `metadata`.
+    given = mapping(first(mapping(fields.get("metadata")) | definition | fields, "annotations"))
+    # A dump of a Python model has `read_only_hint`, and a null for each hint that the server left out.
+    annotations = {to_camel(key) if key.endswith("_hint") else key: v for key, v in given.items() if v is not None}
+    return tool | {"annotations": annotations} if annotations else tool
 
 
 def is_block(value: Any) -> bool:

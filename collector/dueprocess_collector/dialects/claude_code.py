@@ -4,9 +4,7 @@ import re
 from typing import Any
 
 from dueprocess_collector.dialects.bodies import Bodies
-from dueprocess_collector.dialects.exchange import usage
-from dueprocess_collector.dialects.execution import read_execution
-from dueprocess_collector.dialects.span import Reading, Span
+from dueprocess_collector.dialects.span import Reading, Span, read_execution, usage
 from dueprocess_collector.dialects.values import boolean, first, integer, mapping, text_of, word
 from dueprocess_schemas.observation import Facts
 

@@ -5,11 +5,8 @@ from typing import Any
 
 from dueprocess_collector.dialects.bodies import Bodies
 from dueprocess_collector.dialects.chat import is_block, read_messages
-from dueprocess_collector.dialects.exchange import read_exchange
-from dueprocess_collector.dialects.execution import read_execution
-from dueprocess_collector.dialects.flattened import unflatten, whole
-from dueprocess_collector.dialects.span import Reading, Span
-from dueprocess_collector.dialects.values import first, mapping, sequence, tokens, word
+from dueprocess_collector.dialects.span import Reading, Span, read_exchange, read_execution
+from dueprocess_collector.dialects.values import first, mapping, sequence, tokens, unflatten, whole, word
 from dueprocess_schemas.observation import Facts, Part, Role
 
 DETAILS = "gen_ai.client.inference.operation.details"

@@ -3,9 +3,7 @@
 from typing import Any
 
 from dueprocess_collector.dialects.bodies import Bodies
-from dueprocess_collector.dialects.exchange import read_exchange, read_turn, usage
-from dueprocess_collector.dialects.execution import read_execution
-from dueprocess_collector.dialects.span import Reading, Span
+from dueprocess_collector.dialects.span import Reading, Span, read_exchange, read_execution, read_turn, usage
 from dueprocess_collector.dialects.values import mapping, tokens, word
 
 

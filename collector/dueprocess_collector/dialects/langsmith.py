@@ -1,8 +1,7 @@
 """LangSmith's export: `langsmith.span.kind`, with serialised objects in `gen_ai.prompt` and `gen_ai.completion`."""
 
 from dueprocess_collector.dialects.bodies import Bodies
-from dueprocess_collector.dialects.execution import read_execution
-from dueprocess_collector.dialects.span import Reading, Span
+from dueprocess_collector.dialects.span import Reading, Span, read_execution
 from dueprocess_collector.dialects.values import first, mapping, word
 from dueprocess_schemas.observation import Facts
 

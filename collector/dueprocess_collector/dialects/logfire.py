@@ -3,8 +3,7 @@
 from typing import Any
 
 from dueprocess_collector.dialects.bodies import Bodies
-from dueprocess_collector.dialects.exchange import read_exchange
-from dueprocess_collector.dialects.span import Reading, Span
+from dueprocess_collector.dialects.span import Reading, Span, read_exchange
 from dueprocess_collector.dialects.values import mapping, sequence, word
 from dueprocess_schemas.observation import Facts
 

@@ -5,8 +5,7 @@ import re
 from dueprocess_collector.dialects import genai
 from dueprocess_collector.dialects.bodies import Bodies
 from dueprocess_collector.dialects.chat import Entry
-from dueprocess_collector.dialects.exchange import read_turn
-from dueprocess_collector.dialects.span import Reading, Span
+from dueprocess_collector.dialects.span import Reading, Span, read_turn
 from dueprocess_collector.dialects.values import mapping
 
 _NAMED = re.compile(r"\[tool(?:-result)?: [^\[\]]+\]|\[reasoning\]")

@@ -3,11 +3,8 @@
 from typing import Any
 
 from dueprocess_collector.dialects.bodies import Bodies
-from dueprocess_collector.dialects.exchange import read_exchange, read_turn
-from dueprocess_collector.dialects.execution import read_execution
-from dueprocess_collector.dialects.flattened import unflatten, whole
-from dueprocess_collector.dialects.span import Reading, Span
-from dueprocess_collector.dialects.values import first, mapping, tokens, word
+from dueprocess_collector.dialects.span import Reading, Span, read_exchange, read_execution, read_turn
+from dueprocess_collector.dialects.values import first, mapping, tokens, unflatten, whole, word
 from dueprocess_schemas.observation import Facts, Part
 
 _KIND = "openinference.span.kind"

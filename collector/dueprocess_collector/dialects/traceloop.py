@@ -1,9 +1,7 @@
 """OpenLLMetry's (Traceloop) decorators. Its model spans follow the GenAI conventions, old or new."""
 
 from dueprocess_collector.dialects.bodies import Bodies
-from dueprocess_collector.dialects.exchange import read_turn
-from dueprocess_collector.dialects.execution import read_execution
-from dueprocess_collector.dialects.span import Reading, Span
+from dueprocess_collector.dialects.span import Reading, Span, read_execution, read_turn
 from dueprocess_collector.dialects.values import first, mapping, unquoted
 
 

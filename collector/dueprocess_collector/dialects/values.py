@@ -1,7 +1,8 @@
-"""Values as senders write them: JSON inside strings, numbers inside strings, and anything at all by mistake."""
+"""Values as senders write them: JSON or numbers in strings, lists in numbered keys, and anything by mistake."""
 
 import hashlib
 import json
+from itertools import filterfalse
 from typing import Any
 
 import msgspec
@@ -10,6 +11,9 @@ MAX_TOKENS = 10**12
 """A count above this is a mistake. Any run's sum of such counts fits in 64 bits."""
 
 _BOOLEANS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
+_MAX_STEPS = 12
+_WRAPPERS = frozenset({"message", "message_content", "tool", "tool_call"})
+"""OpenInference names each item's type in its keys. The names add nothing, so they are left out."""
 _decode = msgspec.json.Decoder().decode
 _encode = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
@@ -92,3 +96,31 @@ def boolean(value: Any) -> bool | None:
 def unquoted(value: Any) -> Any:
     """A string without the quotes that a dialect adds by writing every value as JSON."""
     return parsed(value) if isinstance(value, str) and value.startswith('"') else value
+
+
+def unflatten(attributes: dict[str, Any], prefix: str) -> list[Any] | None:
+    """The list that is spread over keys such as `llm.input_messages.12.message.role`. None if there are none."""
+    root: dict[str, Any] = {}
+    for key in [key for key in attributes if key.startswith(prefix)]:
+        steps = list(filterfalse(_WRAPPERS.__contains__, key[len(prefix) :].split(".", _MAX_STEPS)))
+        if len(steps) < 2 or not steps[0].isdecimal():
+            continue
+        node = root
+        for step in steps[:-1]:
+            if not isinstance(node.get(step), dict):
+                node[step] = {}
+            node = node[step]
+        node.setdefault(steps[-1], attributes[key])
+    return _listed(root) if root else None
+
+
+def _listed(node: dict[str, Any]) -> Any:
+    for key, value in node.items():
+        if isinstance(value, dict):
+            node[key] = _listed(value)
+    return [node[key] for key in sorted(sorted(node), key=len)] if node and all(map(str.isdecimal, node)) else node
+
+
+def whole(messages: list[Any] | None) -> list[Any] | None:
+    """The messages, less any that an attribute limit left with no role or nothing but a role."""
+    return [each for each in messages or () if isinstance(each, dict) and "role" in each and len(each) > 1] or None

@@ -1,8 +1,7 @@
 """The Vercel AI SDK's `ai.*` attributes."""
 
 from dueprocess_collector.dialects.bodies import Bodies
-from dueprocess_collector.dialects.execution import read_execution
-from dueprocess_collector.dialects.span import Reading, Span
+from dueprocess_collector.dialects.span import Reading, Span, read_execution
 from dueprocess_collector.dialects.values import first, tokens, unquoted, word
 from dueprocess_schemas.observation import Facts
 

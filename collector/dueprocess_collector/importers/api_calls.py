@@ -7,7 +7,7 @@ from itertools import accumulate
 from typing import Any
 
 from dueprocess_collector.dialects.chat import read_messages
-from dueprocess_collector.dialects.exchange import usage
+from dueprocess_collector.dialects.span import usage
 from dueprocess_collector.dialects.values import first, mapping, parsed, sequence, word
 from dueprocess_collector.importers.chats import read_chat
 from dueprocess_collector.importers.records import Importer, Record, digest

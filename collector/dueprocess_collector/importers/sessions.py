@@ -11,7 +11,7 @@ import msgspec
 from more_itertools import map_reduce
 
 from dueprocess_collector.dialects.chat import Entry
-from dueprocess_collector.dialects.exchange import usage
+from dueprocess_collector.dialects.span import usage
 from dueprocess_collector.importers.events import event_of, missing_content, paired
 from dueprocess_collector.importers.fields import TIME
 from dueprocess_collector.importers.records import Importer, Record, digest
