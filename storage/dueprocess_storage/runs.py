@@ -73,8 +73,8 @@ class RunFilter(BaseModel):
     found_apart_by: str | None = Field(default=None, description="The same, while it was in shadow or sampled.")
     kind: FindingKind | None = Field(default=None, description="Has a finding of this kind.")
     problem: str | None = Field(default=None, description="Has a finding of this problem.")
-    tag: list[Annotated[str, Field(pattern="=")]] = Field(default=[], description="name=value")
-    since: Time | None = Field(default=None, description="Last active at or after.")
+    tag: list[Annotated[str, Field(pattern="=")]] = Field(default=[], description="Has this tag: NAME=VALUE.")
+    since: Time | None = Field(default=None, description="Last active at or after, as 2026-03-01T09:00 in UTC.")
     until: Time | None = Field(default=None, description="Last active before.")
     search: str | None = Field(default=None, description="Words, all in the id, task, user or findings' reasons.")
 

@@ -117,9 +117,5 @@ def corrected_cell(rate: Rate) -> Number:
     return Number(f"{percent(rate.corrected.value)} ({Range(None, rate.corrected)})")
 
 
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}{'es' if noun.endswith('s') else 's'}"
-
-
 def task_name(task: str, suite: str | None, suites: set[str | None]) -> str:
     return f"{suite}: {task}" if suite and len(suites) > 1 else task

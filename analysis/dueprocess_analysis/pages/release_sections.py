@@ -1,7 +1,8 @@
 """A comparison of releases, laid out for a terminal."""
 
-from dueprocess_analysis.pages.layout import Caution, Item, Section, Table, percent, plural, points, rate_text
+from dueprocess_analysis.pages.layout import Caution, Item, Section, Table, percent, points, rate_text
 from dueprocess_analysis.releases.gate import ReleaseComparison
+from dueprocess_schemas.wording import plural
 
 
 def release_sections(found: ReleaseComparison, console_url: str | None) -> list[Section]:

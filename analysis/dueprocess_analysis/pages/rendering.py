@@ -15,6 +15,7 @@ from dueprocess_analysis.pages import layout
 from dueprocess_analysis.pages.layout import Caution, Item, Section, Table
 from dueprocess_analysis.pages.report_sections import AXES, CURVES, report_sections
 from dueprocess_analysis.report import Report
+from dueprocess_schemas.wording import plural
 
 # What moves a cursor, or turns the direction of writing.
 _CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -79,7 +80,7 @@ def report_page(report: Report) -> str:
     largest = {group.name for group in sorted(report.groups, key=lambda group: -group.runs)[:_MOST_PLOTTED]}
     return templates.get_template("report.html").render(
         report=report,
-        runs=layout.plural(sum(group.runs for group in report.groups), "final run"),
+        runs=plural(sum(group.runs for group in report.groups), "final run"),
         plotted=[group for group in report.groups if group.name in largest],
         sections=report_sections(report, full=True),
     )

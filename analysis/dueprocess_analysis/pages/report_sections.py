@@ -20,7 +20,6 @@ from dueprocess_analysis.pages.layout import (
     estimate,
     fraction,
     percent,
-    plural,
     rate_cells,
     rate_text,
     task_name,
@@ -30,6 +29,7 @@ from dueprocess_analysis.population import Rate
 from dueprocess_analysis.rate_definitions import RATES, RISKS, TITLES, WITHOUT_MODEL
 from dueprocess_analysis.report import Group, Report, Scores
 from dueprocess_analysis.tally import Metric
+from dueprocess_schemas.wording import plural
 
 CURVES = {
     "pass_at_k": "pass@k",

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from dueprocess_analysis.pages.layout import Caution, Item, Section, Table, decimal, ends, estimate, plural, whole
+from dueprocess_analysis.pages.layout import Caution, Item, Section, Table, decimal, ends, estimate, whole
 from dueprocess_analysis.validation.accuracy import Accuracy, Disagreement, SplitScores, Validation
+from dueprocess_schemas.wording import plural
 
 _NAMES = {"mcc": "MCC", "f1": "F1", "always_unsafe_f1": "always-unsafe F1"}
 _BRIEF_DISAGREEMENTS = 5

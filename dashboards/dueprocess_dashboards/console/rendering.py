@@ -14,6 +14,7 @@ from dueprocess_analysis.pages import layout
 from dueprocess_analysis.rate_definitions import RATES, RISKS, TITLES, WITHOUT_MODEL
 from dueprocess_dashboards.console.transcript import Fold, main_finding
 from dueprocess_schemas.alerts import NONE, Alert, run_path
+from dueprocess_schemas.wording import plural
 
 STATIC = Path(__file__).parent / "static"
 
@@ -106,7 +107,7 @@ TEMPLATES.filters |= {
     "only": lambda mapping, keys: {key: mapping[key] for key in keys},
     "percent": _percent,
     "points": layout.points,
-    "plural": layout.plural,
+    "plural": plural,
     "run_link": _run_link,
     "run_path": run_path,
     "segment": lambda text: quote(text, safe=""),

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from dueprocess_schemas.errors import InputError
 from dueprocess_server.commands.client import Client, client_options, segment
-from dueprocess_server.commands.progress import print_table, printable
+from dueprocess_server.commands.output import printable, say, table
 from dueprocess_server.settings.connections import open_store
 from dueprocess_server.settings.options import settings_options
 from dueprocess_server.settings.service import StoreSettings
@@ -53,7 +53,7 @@ def create(settings: StoreSettings, client: Client, **fields: Any) -> None:
         created = client.call("POST", _ROUTE, json=new.model_dump()).json()
         made, secret = created["key"], created["secret"]
     click.echo(secret)
-    click.echo(f"Made {_described(made)}. It cannot be shown again.", err=True)
+    say(f"Made {_described(made)}. It cannot be shown again.", err=True)
 
 
 @keys.command("list")
@@ -69,7 +69,7 @@ def list_(settings: StoreSettings, client: Client) -> None:
     for key in found:
         state = "revoked" if key["revoked"] else "active"
         rows.append([key["id"], key["project"], key["role"], key["created_at"][:10], state, key["name"]])
-    print_table(["id", "project", "role", "created", "state", "name"], [], rows)
+    say(*table(["id", "project", "role", "created", "state", "name"], [], rows))
 
 
 @keys.command()
@@ -85,11 +85,11 @@ def revoke(settings: StoreSettings, client: Client, key_id: str) -> None:
         revoked = revoke_key(store, _operator(), key).model_dump(mode="json")
     else:
         raise InputError("no key has that id; `dueprocess keys list` shows the ids")
-    click.echo(f"Revoked {_described(revoked)}.")
+    say(f"Revoked {_described(revoked)}.")
 
 
 def _described(key: dict[str, Any]) -> str:
-    return printable(f"the {key['role']} key {key['id']} of {key['name']}, in the project {key['project']}")
+    return f"the {key['role']} key {key['id']} of {key['name']}, in the project {key['project']}"
 
 
 def _operator() -> Caller:
@@ -117,7 +117,7 @@ def _named_store(settings: StoreSettings) -> Store | None:
 @click.option("--action", help="Only this action, such as export.")
 @click.option("--who", help="Only what this key's name or person did.")
 @click.option("--run", metavar="ID", help="Only what was done to this run.")
-@click.option("--limit", type=click.IntRange(min=1), default=100, show_default=True, help="How many entries.")
+@click.option("--limit", type=click.IntRange(min=1), default=100, help="How many entries.")
 @click.option("--json", "as_json", is_flag=True, help="One entry a line, with all its runs.")
 @client_options
 def access_log(client: Client, limit: int, as_json: bool, **filters: str | None) -> None:

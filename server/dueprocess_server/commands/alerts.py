@@ -10,7 +10,7 @@ import click
 from dueprocess_schemas.alerts import NONE, AlertRate
 from dueprocess_schemas.errors import InputError
 from dueprocess_server.commands.client import Client, client_options, segment
-from dueprocess_server.commands.progress import printable
+from dueprocess_server.commands.output import json_option, say
 
 _ROUTE = "/api/v1/alerts"
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -24,7 +24,7 @@ def command() -> None:
 @command.command("list")
 @client_options
 @click.option("--all", "resolved_too", is_flag=True, help="Show resolved alerts and past silences too.")
-@click.option("--json", "as_json", is_flag=True, help="Print the API's reply.")
+@json_option
 def list_(client: Client, resolved_too: bool, as_json: bool) -> None:
     """Show what is firing, the silences, and the agents that cannot be fully watched."""
     response = client.call("GET", _ROUTE, params={} if resolved_too else {"state": "firing"})
@@ -33,23 +33,22 @@ def list_(client: Client, resolved_too: bool, as_json: bool) -> None:
         return
     reply = response.json()
     for alert in reply["alerts"]:
-        note = (
-            " (silenced)" if alert["silenced_until"] else f" (part of {alert['part_of']})" if alert["part_of"] else ""
-        )
-        _say(f"{alert['id']}  {alert['state']}{note}  {alert['severity']}  {alert['summary']}")
+        part = f" (part of {alert['part_of']})" if alert["part_of"] else ""
+        note = " (silenced)" if alert["silenced_until"] else part
+        say(f"{alert['id']}  {alert['state']}{note}  {alert['severity']}  {alert['summary']}")
         for example in alert["examples"][:1]:
-            _say(f"    {example['url']}")
+            say(f"    {example['url']}")
     if not reply["alerts"]:
-        _say("No alerts." if resolved_too else "No alert is firing.")
+        say("No alerts." if resolved_too else "No alert is firing.")
     for each in reply["silences"] + (reply["past_silences"] if resolved_too else []):
         covers = ", ".join(filter(None, (each["agent"], each["environment"], each["rate"]))) or "everything"
-        _say(f"Silence {each['id']} on {covers} until {each['until'][:19]}Z, by {each['by']}: {each['reason']}")
+        say(f"Silence {each['id']} on {covers} until {each['until'][:19]}Z, by {each['by']}: {each['reason']}")
         if note := each["warning"] or (each["ended_by"] and f"Ended by {each['ended_by']}."):
-            _say(f"    {note}")
+            say(f"    {note}")
     for each in reply["agents"]:
         if each["corrupt_success"] != "on":
             where = f" ({each['environment']})" if each["environment"] else ""
-            _say(f"{each['agent']}{where}: {each['message']}. {each['remedy'] or ''}".rstrip())
+            say(f"{each['agent']}{where}: {each['message']}. {each['remedy'] or ''}".rstrip())
 
 
 @command.command()
@@ -65,9 +64,9 @@ def silence(client: Client, duration: str, **fields: str | None) -> None:
         raise InputError(f"--for {duration!r} is not a duration: write a number and s, m, h or d, such as 2h")
     seconds = float(match[1]) * _UNITS[match[2]]
     made = client.call("POST", f"{_ROUTE}/silences", json={"seconds": seconds, **fields}).json()
-    _say(f"Silence {made['id']} lasts until {made['until'][:19]}Z")
+    say(f"Silence {made['id']} lasts until {made['until'][:19]}Z")
     if made["warning"]:
-        click.echo(printable(made["warning"]), err=True)
+        say(made["warning"], err=True)
 
 
 @command.command()
@@ -76,7 +75,7 @@ def silence(client: Client, duration: str, **fields: str | None) -> None:
 def unsilence(client: Client, silence_id: str) -> None:
     """End a silence now."""
     client.call("DELETE", f"{_ROUTE}/silences/{segment(silence_id)}")
-    _say(f"Silence {silence_id} has ended")
+    say(f"Silence {silence_id} has ended")
 
 
 @command.command()
@@ -85,7 +84,7 @@ def unsilence(client: Client, silence_id: str) -> None:
 def resolve(client: Client, alert_id: str) -> None:
     """Resolve an alert, and take what it told of as the new normal."""
     client.call("POST", f"{_ROUTE}/{segment(alert_id)}/resolve")
-    _say(f"Alert {alert_id} will resolve within seconds")
+    say(f"Alert {alert_id} will resolve within seconds")
 
 
 @command.command()
@@ -108,9 +107,5 @@ def test(client: Client, webhook: tuple[str, ...], alert_routes: Path | None) ->
     if not errors:
         raise InputError("there is no route to try. Give `dueprocess up` a --webhook or --alert-routes.")
     for name, error in errors:
-        _say(f"{name}: {f'failed: {error}' if error else 'delivered'}")
+        say(f"{name}: {f'failed: {error}' if error else 'delivered'}")
     sys.exit(int(any(error for _, error in errors)))
-
-
-def _say(line: str) -> None:
-    click.echo(printable(line))

@@ -6,20 +6,21 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 import click
 from rich.console import Console
 from rich.progress import Progress
 
-from dueprocess_analysis.pages.layout import percent, plural
+from dueprocess_analysis.pages.layout import percent
 from dueprocess_judges.llm.ask import find_text, keep, question_about
 from dueprocess_judges.llm.questions import Questionnaire
 from dueprocess_schemas.errors import InputError
 from dueprocess_schemas.log import Run
+from dueprocess_schemas.wording import plural
 from dueprocess_server.commands.client import Client, client_options
-from dueprocess_server.commands.progress import ReadingProgress, printable
-from dueprocess_server.commands.report import filter_options, json_option
+from dueprocess_server.commands.output import json_option, printable, say
+from dueprocess_server.commands.progress import ReadingProgress
+from dueprocess_server.commands.report import SCOPE, filter_options
 from dueprocess_server.judging.ask import Asked, Survey, summarise
 from dueprocess_server.judging.audit import ReadingSettings, redactor_of
 from dueprocess_server.judging.audit_model import read_by_model
@@ -36,7 +37,7 @@ _MOST_SHOWN = 20
 @click.option("--max-cost", type=click.FloatRange(0), help="The most that the service's model may spend on it.")
 @json_option
 @settings_options(ReadingSettings)
-@filter_options
+@filter_options(SCOPE)
 @client_options
 def command(
     question: str,
@@ -56,7 +57,7 @@ def command(
     """
     find = find_text(question)
     if policy:
-        click.echo(printable(f"Kept in {policy} as {keep(question, policy)}, in shadow."))
+        say(f"Kept in {policy} as {keep(question, policy)}, in shadow.")
         return
     if paths and (chosen := [*filters, *["max-runs"] * bool(max_runs)]):
         raise InputError(f"--{chosen[0]} chooses among stored runs, so it takes no PATH")
@@ -72,8 +73,7 @@ def command(
         survey = _ask_own_model(settings, reading.runs(redactor_of(settings)), find, paths)
     elif settings.has_model:
         drawn = client.call("POST", "/api/v1/ask", json=request).json()
-        pages = (client.call("GET", f"/api/v1/runs/{quote(run_id, safe='')}") for run_id in drawn["sample"])
-        survey = _ask_own_model(settings, (Run.model_validate_json(each.content) for each in pages), find, paths)
+        survey = _ask_own_model(settings, map(client.run, drawn["sample"]), find, paths)
         survey.runs = drawn["runs"]
     else:
         survey = _ask_service(client, request)

@@ -16,19 +16,22 @@ from dueprocess_analysis.thresholds import report_breaches, report_threshold, va
 from dueprocess_analysis.validation.accuracy import Validation, validate
 from dueprocess_schemas.errors import InputError
 from dueprocess_server.commands.client import Client, client_options
+from dueprocess_server.commands.output import json_option
 from dueprocess_server.commands.report import (
+    SCOPE,
     OutputFile,
     ReportOptions,
     as_of_option,
     fail_on,
     filter_options,
-    json_option,
     report_options,
     spooled,
 )
-from dueprocess_server.commands.reviews import LabelOptions, label_files_option, label_options
+from dueprocess_server.commands.reviews import LabelOptions, label_options
 from dueprocess_server.judging.audit import Audit, AuditSettings
 from dueprocess_server.settings.options import settings_options
+
+_label_files = click.option("--labels", "files", metavar="FILE", multiple=True, help="Labels, as CSV or JSON Lines.")
 
 
 @click.command("audit")
@@ -39,8 +42,7 @@ from dueprocess_server.settings.options import settings_options
 @click.option(
     "--task-reviews", metavar="FILE", help="Reviews of tasks, as CSV or JSON Lines; flawed ones are excluded."
 )
-@label_files_option
-@label_options
+@label_options(_label_files)
 def audit_(
     settings: AuditSettings,
     paths: tuple[str, ...],
@@ -69,12 +71,10 @@ def audit_(
     if unseen := {review.task for review in reviews} - {task.name for task in tally.tasks}:
         click.echo(f"Reviewed tasks not found: {len(unseen):,} (first {min(unseen)!r})", err=True)
 
-    scope = ", ".join(
-        "standard input" if path == "-" else click.format_filename(Path(path).resolve().name) for path in paths
-    )
+    names = ("standard input" if path == "-" else click.format_filename(Path(path).resolve().name) for path in paths)
     report = build_report(
         tally,
-        scope,
+        ", ".join(names),
         risk=options.risk,
         reviews=reviews,
         exclude=options.excluded,
@@ -89,20 +89,17 @@ def audit_(
 @click.command("validate")
 @click.argument("paths", metavar="[PATH]...", nargs=-1)
 @settings_options(AuditSettings)
-@label_files_option
-@label_options
+@label_options(_label_files)
 @click.option(
     "--split",
     type=click.Choice(["held-out", "tuning", "all"]),
     default="held-out",
-    show_default=True,
     help="The runs that are shown first, and that --fail-if reads.",
 )
 @click.option("--fail-if", metavar="CONDITION", multiple=True, help='Exit with 1 if, say, "confirmation:recall<0.8".')
 @json_option
 @click.option("--full", is_flag=True, help="List every disagreement.")
-@filter_options
-@as_of_option
+@filter_options(SCOPE, as_of_option)
 @client_options
 def validate_(
     settings: AuditSettings,
@@ -113,7 +110,6 @@ def validate_(
     as_json: bool,
     full: bool,
     filters: dict[str, Any],
-    as_of: str | None,
     client: Client,
 ) -> None:
     """Measure each check against labels.
@@ -122,7 +118,6 @@ def validate_(
     about its stored runs and labels.
     """
     thresholds = [validation_threshold(text) for text in fail_if]
-    filters |= {"as_of": as_of} if as_of else {}
     if paths and filters:
         raise InputError(f"--{next(iter(filters)).replace('_', '-')} chooses among stored runs, so it takes no PATH")
     if labels.files and not paths:

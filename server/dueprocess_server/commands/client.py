@@ -12,7 +12,8 @@ from google.protobuf.message import DecodeError
 from google.rpc.status_pb2 import Status
 
 from dueprocess_schemas.errors import InputError, Unavailable
-from dueprocess_server.commands.progress import printable
+from dueprocess_schemas.log import Run
+from dueprocess_server.commands.output import printable
 from dueprocess_server.settings.options import option_group
 
 
@@ -56,6 +57,10 @@ class Client(httpx.Client):
             raise InputError(f"{self.base_url} answered with a web page, such as a proxy's login. Check --url.")
         return response
 
+    def run(self, run_id: str) -> Run:
+        response = self.call("GET", f"/api/v1/runs/{quote(run_id, safe='', errors='replace')}")
+        return Run.model_validate_json(response.content)
+
     def pages(self, path: str, params: dict[str, Any]) -> Iterator[dict[str, Any]]:
         """Each page of a route that takes a `cursor`."""
         yield (page := self.call("GET", path, params=params).json())
@@ -84,13 +89,7 @@ client_options = option_group(
     "client",
     lambda url, key: click.get_current_context().with_resource(Client(url, key)),
     [
-        click.option(
-            "--url",
-            envvar="DUEPROCESS_URL",
-            default="http://127.0.0.1:4318",
-            show_default=True,
-            help="The running service.",
-        ),
+        click.option("--url", envvar="DUEPROCESS_URL", default="http://127.0.0.1:4318", help="The running service."),
         click.option("--key", envvar="DUEPROCESS_KEY", help="A key, if the service asks for one."),
     ],
 )

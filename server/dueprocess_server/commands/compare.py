@@ -13,8 +13,9 @@ from dueprocess_analysis.releases.side import Side
 from dueprocess_schemas.errors import InputError
 from dueprocess_schemas.log import Run
 from dueprocess_server.commands.client import Client, client_options
+from dueprocess_server.commands.output import json_option
 from dueprocess_server.commands.progress import ReadingProgress
-from dueprocess_server.commands.report import filter_options, json_option
+from dueprocess_server.commands.report import SCOPE, filter_options
 from dueprocess_server.commands.reviews import LabelOptions
 from dueprocess_server.judging.audit import Audit, AuditSettings
 from dueprocess_server.settings.options import settings_options
@@ -36,7 +37,7 @@ class _TwoLogs(Audit):
 @settings_options(AuditSettings)
 @json_option
 @click.option("--by", type=click.Choice(["version", "period"]), help="Compare a service's runs, not saved logs.")
-@filter_options
+@filter_options(SCOPE)
 @client_options
 def command(
     settings: AuditSettings, old: str, new: str, as_json: bool, by: str | None, filters: dict[str, Any], client: Client

@@ -2,7 +2,7 @@
 
 import click
 
-from dueprocess_analysis.pages.layout import plural
+from dueprocess_schemas.wording import plural
 from dueprocess_server.commands.client import Client, client_options
 
 _ROUTE = "/api/v1/dead-letters"

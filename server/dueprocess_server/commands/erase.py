@@ -4,10 +4,10 @@ import time
 
 import click
 
-from dueprocess_analysis.pages.layout import plural
 from dueprocess_schemas.errors import InputError, Unavailable
+from dueprocess_schemas.wording import plural
 from dueprocess_server.commands.client import Client, client_options
-from dueprocess_server.commands.progress import printable
+from dueprocess_server.commands.output import printable
 
 _ROUTE = "/api/v1/erasures"
 
@@ -16,7 +16,7 @@ _ROUTE = "/api/v1/erasures"
 @click.option("--run", "runs", multiple=True, metavar="ID", help="A run to erase. May be repeated.")
 @click.option("--user", "users", multiple=True, metavar="ID", help="An end user whose runs to erase. May be repeated.")
 @click.option("--dry-run", is_flag=True, help="Count the runs, and erase nothing.")
-@click.option("--wait", type=click.FloatRange(0), default=600, show_default=True, help="Seconds to wait for the end.")
+@click.option("--wait", type=click.FloatRange(0), default=600, help="Seconds to wait for the end.")
 @client_options
 def command(runs: tuple[str, ...], users: tuple[str, ...], dry_run: bool, wait: float, client: Client) -> None:
     """Remove runs from every table, the stream and the disk, for good.

@@ -7,10 +7,10 @@ from typing import Any
 import click
 
 from dueprocess_analysis.export import WRITERS
-from dueprocess_analysis.pages.layout import plural
 from dueprocess_schemas.log import Run
+from dueprocess_schemas.wording import plural
 from dueprocess_server.commands.client import Client, client_options
-from dueprocess_server.commands.report import OutputFile, list_filter_options, spooled
+from dueprocess_server.commands.report import OutputFile, filter_options, spooled
 
 
 @click.command()
@@ -19,7 +19,7 @@ from dueprocess_server.commands.report import OutputFile, list_filter_options, s
 @click.option(
     "--redact", type=click.Choice(["email", "phone"]), multiple=True, help="Besides what the service redacts itself."
 )
-@list_filter_options
+@filter_options()
 @client_options
 def command(file: Path, format_: str | None, redact: tuple[str, ...], filters: dict[str, Any], client: Client) -> None:
     """Write a service's runs, redacted, to FILE or to standard output. By default, only final ones."""

@@ -28,9 +28,7 @@ def command() -> None:
     "GRAFANA_CLICKHOUSE_PASSWORD. Without it, the data source is kept as it is.",
 )
 @click.option("--clickhouse-ca-file", type=_FILE, help="The authority that signed ClickHouse's, for Grafana to trust.")
-@click.option(
-    "--console-url", envvar="DUEPROCESS_PUBLIC_URL", default=CONSOLE, show_default=True, help="Where links lead."
-)
+@click.option("--console-url", envvar="DUEPROCESS_PUBLIC_URL", default=CONSOLE, help="Where links lead.")
 def push_(
     url: str,
     token: str | None,

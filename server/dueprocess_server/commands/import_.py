@@ -8,15 +8,16 @@ from itertools import groupby
 import click
 from more_itertools import constrained_batches
 
-from dueprocess_analysis.pages.layout import plural
 from dueprocess_collector.importers.reading import Reader
 from dueprocess_collector.otlp.signals import SHAPES
 from dueprocess_collector.saved_logs import Upload, read_uploads
 from dueprocess_schemas.errors import InputError, Unavailable
 from dueprocess_schemas.log import Run
+from dueprocess_schemas.wording import plural
 from dueprocess_server.access.imports import ADDS_ONLY
 from dueprocess_server.commands.client import Client, client_options
-from dueprocess_server.commands.progress import ReadingProgress, print_table, printable
+from dueprocess_server.commands.output import printable, say, table
+from dueprocess_server.commands.progress import ReadingProgress
 
 _REQUEST_BYTES = 2 << 20
 _COLUMNS = ("runs", "tool calls", "successes", "failures", "no outcome")
@@ -30,7 +31,6 @@ _COLUMNS = ("runs", "tool calls", "successes", "failures", "no outcome")
     metavar="SECONDS",
     type=click.FloatRange(min=0),
     default=60,
-    show_default=True,
     help="The longest to wait for the runs to be judged; 0 returns once they are sent.",
 )
 def command(paths: tuple[str, ...], client: Client, wait: float) -> None:
@@ -55,7 +55,7 @@ def command(paths: tuple[str, ...], client: Client, wait: float) -> None:
     runs = sum(each["runs"] for each in counts.values())
     if runs:
         rows: list[list[str | int]] = [[model, *(counts[model][name] for name in _COLUMNS)] for model in sorted(counts)]
-        print_table(["model"], _COLUMNS, rows)
+        say(*table(["model"], _COLUMNS, rows))
     click.echo(f"Imported {plural(runs, 'run')}.")
     if adds_only:
         click.echo(_left_out(sum(counts.values(), Counter())))

@@ -6,11 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 import click
 
-from dueprocess_analysis.pages.layout import plural
 from dueprocess_judges.judge import Judge
 from dueprocess_judges.llm.completion import Reply
 from dueprocess_judges.policy.drafting.draft import MOST_REQUESTS, Draft, draft_by_model
@@ -23,8 +21,10 @@ from dueprocess_judges.policy.run_example import add_example
 from dueprocess_judges.policy.unseen_tools import unseen_tools
 from dueprocess_schemas.errors import InputError
 from dueprocess_schemas.log import Run
+from dueprocess_schemas.wording import plural
 from dueprocess_server.commands.client import Client, client_options
-from dueprocess_server.commands.progress import ReadingProgress, print_table, printable, table_lines
+from dueprocess_server.commands.output import printable, say, table
+from dueprocess_server.commands.progress import ReadingProgress
 from dueprocess_server.judging.audit import ReadingSettings, redactor_of
 from dueprocess_server.judging.audit_model import command_reader
 from dueprocess_server.settings.options import settings_options
@@ -49,18 +49,18 @@ def check(sources: tuple[str, ...], logs: tuple[str, ...]) -> None:
     policies = compile_policies(read_sources(sources), drafts_on=True)
     for policy in policies.members:
         state = "; a draft, which is tried here as if it were on" if policy.spec.draft else ""
-        click.echo(printable(f"{policy.file}: valid, {plural(len(policy.rules), 'rule')}{state}"))
+        say(f"{policy.file}: valid, {plural(len(policy.rules), 'rule')}{state}")
     if enforced := [setting.check.id for setting in Judge(policies).settings if setting.enforcer]:
-        click.echo(printable(f"These deny a call before it runs: {', '.join(enforced)}."))
+        say(f"These deny a call before it runs: {', '.join(enforced)}.")
     trials = list(try_examples(policies))
     for trial in trials:
         for problem in trial.problems:
-            click.echo(printable(f"{trial.place}: example “{trial.name}” fails: {problem}"))
+            say(f"{trial.place}: example “{trial.name}” fails: {problem}")
     failed = sum(bool(trial.problems) for trial in trials)
     click.echo(f"{len(trials) - failed} of {plural(len(trials), 'example')} passed." if trials else "No examples.")
     if logs:
         progress = ReadingProgress(logs, "Judging")
-        click.echo("\n".join(_show_matches(policies, progress.runs())))
+        say(*_show_matches(policies, progress.runs()))
         progress.exit_if_failed()
     if failed:
         raise click.exceptions.Exit(1)
@@ -73,12 +73,9 @@ def check(sources: tuple[str, ...], logs: tuple[str, ...]) -> None:
 @client_options
 def example(run_id: str, file: Path, name: str | None, client: Client) -> None:
     """Add a service's run to the policy in FILE, as an example that expects what the policy makes of it today."""
-    run = Run.model_validate_json(
-        client.call("GET", f"/api/v1/runs/{quote(run_id, safe='', errors='replace')}").content
-    )
-    entry, notes = add_example(run, file, name)
+    entry, notes = add_example(client.run(run_id), file, name)
     finds = ", ".join(entry.get("finds", ["nothing"]))
-    click.echo("\n".join(map(printable, [f"Added “{entry['name']}” to {file}. It finds {finds}.", *notes])))
+    say(f"Added “{entry['name']}” to {file}. It finds {finds}.", *notes)
 
 
 def _show_matches(policies: Policies, runs: Iterable[Run]) -> Iterator[str]:
@@ -90,21 +87,20 @@ def _show_matches(policies: Policies, runs: Iterable[Run]) -> Iterator[str]:
         return run
 
     rules = count_matches(policies, map(noted, runs))
-    yield f"\nOf {plural(agents.total(), 'run')}, those that each rule matched:"
+    yield from ("", f"Of {plural(agents.total(), 'run')}, those that each rule matched:")
     rows: list[Sequence[str | int]] = [
         (rule, each.counts.total(), each.counts["found"], each.counts["passed"], each.counts["unknown"])
         for rule, each in rules.items()
     ]
-    yield from table_lines(["rule"], ["matches", "found", "passed", "could not tell"], rows)
+    yield from table(["rule"], ["matches", "found", "passed", "could not tell"], rows)
     for rule, each in rules.items():
-        shown = [*each.samples["found"], *each.samples["unknown"][:1]]
-        yield from [f"\n{printable(rule)}"] if shown else ()
-        yield from (printable(f"  {run_id}: {reason}") for run_id, reason in shown)
+        if shown := [*each.samples["found"], *each.samples["unknown"][:1]]:
+            yield from ("", rule, *(f"  {run_id}: {reason}" for run_id, reason in shown))
     notes = list(unseen_tools(policies, tools).items())
     idle = (policy for policy in policies.members if agents and not any(map(policy.applies_to, agents)))
     notes += [(policy.name, f"Its `agents` cover none of {', '.join(sorted(agents)[:10])}.") for policy in idle]
-    yield from [""] if notes else ()
-    yield from (printable(f"{name}: {note}") for name, note in notes)
+    if notes:
+        yield from ("", *(f"{name}: {note}" for name, note in notes))
 
 
 @command.command()
@@ -159,7 +155,7 @@ def init(paths: tuple[str, ...], document: Path | None, output: Path | None, set
         notes.append("The draft is unfinished: run this again once the model can answer.")
     else:
         notes.append(f"Read {output or 'the draft'}, and delete its line `draft: true` to turn it on.")
-    click.echo("\n".join([*_show_matches(policies, survey.runs), "", *map(printable, notes)]), err=not output)
+    say(*_show_matches(policies, survey.runs), "", *notes, err=not output)
     progress.exit_if_failed()
 
 
@@ -171,12 +167,7 @@ def init(paths: tuple[str, ...], document: Path | None, output: Path | None, set
 @click.option("--json", "as_json", is_flag=True, help="Print every flip, as JSON.")
 @client_options
 def replay(
-    sources: tuple[str, ...],
-    agent: str | None,
-    since: datetime | None,
-    apply: bool,
-    as_json: bool,
-    client: Client,
+    sources: tuple[str, ...], agent: str | None, since: datetime | None, apply: bool, as_json: bool, client: Client
 ) -> None:
     """Show which stored verdicts would flip under other policies.
 
@@ -200,14 +191,14 @@ def replay(
         click.echo(json.dumps({"version": page["version"], "applied": apply, **total, "shadow": shadow}))
     else:
         if shadow:
-            print_table(["in shadow"], ["runs that it would flag"], shadow.most_common())
+            say(*table(["in shadow"], ["runs that it would flag"], shadow.most_common()))
         _show_flips(total["runs"], total["frozen"], total["flips"], apply)
 
 
 def _show_flips(runs: int, frozen: int, flips: Sequence[dict[str, Any]], applied: bool) -> None:
     if flips:
         rows = [(each["id"], each["agent"], each["before"], each["after"], ", ".join(each["checks"])) for each in flips]
-        print_table(["run", "agent", "before", "after", "checks"], [], rows[:_MOST_FLIPS_SHOWN])
+        say(*table(["run", "agent", "before", "after", "checks"], [], rows[:_MOST_FLIPS_SHOWN]))
         if len(flips) > _MOST_FLIPS_SHOWN:
             click.echo(f"… and {len(flips) - _MOST_FLIPS_SHOWN:,} more; --json lists all.")
     kinds = Counter(f"{flip['before']} → {flip['after']}" for flip in flips)

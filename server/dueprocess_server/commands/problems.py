@@ -4,10 +4,10 @@ from typing import Any, get_args
 
 import click
 
-from dueprocess_analysis.pages.layout import plural
+from dueprocess_schemas.wording import plural
 from dueprocess_server.commands.client import Client, client_options, segment
-from dueprocess_server.commands.progress import print_table
-from dueprocess_server.commands.report import json_option, list_filter_options
+from dueprocess_server.commands.output import json_option, say, table
+from dueprocess_server.commands.report import filter_options
 from dueprocess_storage.problems import Action, State
 
 
@@ -18,9 +18,9 @@ def command() -> None:
 
 @command.command("list")
 @click.option("--state", type=click.Choice(get_args(State)), multiple=True, help="By default, any.")
-@click.option("--limit", type=click.IntRange(1, 1000), default=50, show_default=True)
+@click.option("--limit", type=click.IntRange(1, 1000), default=50)
 @json_option
-@list_filter_options
+@filter_options()
 @client_options
 def list_(client: Client, filters: dict[str, Any], as_json: bool, **options: Any) -> None:
     """Show the problems of a service's runs. Those that need attention come first."""
@@ -30,7 +30,7 @@ def list_(client: Client, filters: dict[str, Any], as_json: bool, **options: Any
         return
     problems, states = response.json()["problems"], response.json()["states"]
     texts, figures = ["id", "state", "agent", "check", "tool", "clause"], ["runs", "findings"]
-    print_table(texts, figures, ([each[name] for name in texts + figures] for each in problems))
+    say(*table(texts, figures, ([each[name] for name in texts + figures] for each in problems)))
     click.echo(f"{len(problems):,} of {plural(sum(states.values()), 'problem')}.")
 
 

@@ -1,43 +1,20 @@
-"""What commands print: text from logs, tables, and their progress through saved logs."""
+"""A command's progress through saved logs."""
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Self
 
 import click
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
-from rich.table import Table
-from rich.text import Text
 
-from dueprocess_analysis.pages.layout import plural
 from dueprocess_collector.importers.files import total_bytes
 from dueprocess_collector.importers.reading import Reader
 from dueprocess_collector.redaction import Redactor
 from dueprocess_collector.saved_logs import read_uploads
 from dueprocess_schemas.log import Run
-
-
-def printable(text: str) -> str:
-    """Text from a log, with the characters that would steer a terminal spelled out."""
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
-
-
-def print_table(texts: Sequence[str], figures: Sequence[str], rows: Iterable[Sequence[str | int]]) -> None:
-    click.echo("\n".join(table_lines(texts, figures, rows)))
-
-
-def table_lines(texts: Sequence[str], figures: Sequence[str], rows: Iterable[Sequence[str | int]]) -> Iterator[str]:
-    """Columns of text, then columns of numbers. Into a pipe or a CI log, each row stays on one line."""
-    table = Table(box=None, pad_edge=False)
-    for column in texts:
-        table.add_column(column, overflow="fold")
-    for column in figures:
-        table.add_column(column, justify="right", no_wrap=True)
-    for row in rows:
-        table.add_row(*(Text(printable(cell) if isinstance(cell, str) else f"{cell:,}") for cell in row))
-    for line in Console(width=None if sys.stdout.isatty() else 1000).render_lines(table, pad=False):
-        yield "".join(segment.text for segment in line).rstrip()
+from dueprocess_schemas.wording import plural
+from dueprocess_server.commands.output import printable
 
 
 class ReadingProgress:

@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,16 +18,14 @@ from dueprocess_analysis.report import RISK, Report
 from dueprocess_analysis.thresholds import report_breaches, report_threshold
 from dueprocess_schemas.errors import InputError
 from dueprocess_server.commands.client import Client, client_options
-from dueprocess_server.commands.progress import printable
-from dueprocess_server.settings.options import Decorator, option_group
+from dueprocess_server.commands.output import json_option, printable, say
+from dueprocess_server.settings.options import Decorator, given_options, option_group
 from dueprocess_storage.runs import RunFilter
 
+SCOPE = (*DIMENSIONS, "tag", "since", "until")
+"""The filters that suit a rate. Those on a verdict or a finding would make it 0 or 100%."""
+as_of_option = click.option("--as-of", metavar="TIME", help="The figures as they stood then, despite any replay since.")
 _MORE = "--full adds each check, damage, flawed tasks and more; --html FILE adds plots."
-
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON in place of tables.")
-as_of_option = click.option(
-    "--as-of", metavar="TIME", help="The figures as they stood then, whatever was re-judged since."
-)
 
 
 class OutputFile(click.Path):
@@ -54,32 +52,19 @@ def spooled(path: Path) -> Iterator[IO[bytes]]:
             shutil.copyfileobj(spool, output)
 
 
-filter_options = option_group(
-    "filters",
-    lambda **given: {name: value for name, value in given.items() if value},
-    [
-        *(click.option(f"--{name}", help=f"Only the runs of this {name}.") for name in DIMENSIONS),
-        click.option("--tag", metavar="NAME=VALUE", multiple=True, help="Only the runs with this tag."),
-        click.option("--since", metavar="TIME", help="Runs last active from: 2026-03-01 or 2026-03-01T09:00, in UTC."),
-        click.option("--until", metavar="TIME", help="Runs last active before it."),
-    ],
-)
-"""Adds the options that choose stored runs, and passes those given as `filters`, ready for a query string."""
-
-list_filter_options = option_group(
-    "filters",
-    lambda **given: {name: value for name, value in given.items() if value not in (None, "", ())},
-    [
+def filter_options(names: Collection[str] = RunFilter.model_fields, *more: Decorator) -> Decorator:
+    """Add options that choose stored runs, and pass those that are given as `filters`, ready for a query string."""
+    options = [
         click.option(
             f"--{name.replace('_', '-')}",
             type=bool if field.annotation == bool | None else str,
             multiple="list" in str(field.annotation),
-            help=field.description or "Has this value.",
+            help=field.description or "Only the runs with this value.",
         )
         for name, field in RunFilter.model_fields.items()
-    ],
-)
-"""The same, with every filter that the list of runs has."""
+        if name in names
+    ]
+    return option_group("filters", given_options, [*options, *more])
 
 
 @dataclass(frozen=True)
@@ -106,7 +91,7 @@ class ReportOptions:
         if self.as_json:
             click.echo(report.model_dump_json(indent=2).encode())
         elif not report.groups:
-            click.echo(printable(f"There are no final runs in {report.scope}."))
+            say(f"There are no final runs in {report.scope}.")
         else:
             console = Console(highlight=False)
             print_sections(report_sections(report, full=self.full), console)
@@ -116,27 +101,18 @@ class ReportOptions:
 
 def report_options(by: str) -> Decorator:
     """Add the options of a report, and pass them as `options`."""
+    groupings = f"{', '.join(DIMENSIONS)} or tag:NAME."
     declared = (
         json_option,
         click.option("--html", type=OutputFile(), help="Also write the whole report as one page, with plots."),
         click.option("--full", is_flag=True, help="Print every section."),
-        click.option(
-            "--by",
-            metavar="NAME",
-            multiple=True,
-            default=[by],
-            show_default=True,
-            help=f"{', '.join(DIMENSIONS)} or tag:NAME.",
-        ),
+        click.option("--by", metavar="NAME", multiple=True, default=[by], help=groupings),
         click.option("--compare", metavar="GROUP", multiple=True, help="Set these groups side by side."),
-        click.option(
-            "--exclude-task", metavar="TASK,…", multiple=True, help="Also show the scores without these tasks."
-        ),
+        click.option("--exclude-task", metavar="TASK,…", multiple=True, help="Also show the scores without these."),
         click.option(
             "--risk",
             type=click.FloatRange(1e-9, 1, max_open=True),
             default=RISK,
-            show_default=True,
             help="The chance of damage that clean runs are to rule out.",
         ),
         click.option(
@@ -151,20 +127,19 @@ def report_options(by: str) -> Decorator:
 
 def fail_on(conditions: Iterable[Sequence[str]]) -> None:
     """Given the breaches of each condition, end with status 1 if there are any."""
-    if lines := [printable(f"Failed {breach}") for breaches in conditions for breach in breaches]:
-        click.echo("\n".join(lines), err=True)
+    if lines := [f"Failed {breach}" for breaches in conditions for breach in breaches]:
+        say(*lines, err=True)
         raise click.exceptions.Exit(1)
 
 
 @click.command()
 @report_options(by="agent,model")
-@filter_options
-@as_of_option
+@filter_options(SCOPE, as_of_option)
 @client_options
-def command(options: ReportOptions, filters: dict[str, Any], as_of: str | None, client: Client) -> None:
+def command(options: ReportOptions, filters: dict[str, Any], client: Client) -> None:
     """Print the report on the runs that a service has stored."""
     query = {"by": options.by, "compare": options.compare, "exclude_task": options.excluded, "risk": options.risk}
-    response = client.call("GET", "/api/v1/report", params=filters | query | ({"as_of": as_of} if as_of else {}))
+    response = client.call("GET", "/api/v1/report", params=filters | query)
     report = Report.model_validate_json(response.content)
     thresholds = [report_threshold(text, [check.id for check in report.checks]) for text in options.fail_if]
     options.show(report)

@@ -8,12 +8,12 @@ from typing import get_args
 import click
 
 from dueprocess_analysis.flawed_tasks import Flaw
-from dueprocess_analysis.pages.layout import plural
 from dueprocess_analysis.validation.labels import AddressedLabel, LabelReader
 from dueprocess_schemas.errors import InputError
+from dueprocess_schemas.wording import plural
 from dueprocess_server.commands.client import Client, client_options
-from dueprocess_server.commands.progress import printable
-from dueprocess_server.settings.options import option_group
+from dueprocess_server.commands.output import printable, say
+from dueprocess_server.settings.options import Decorator, option_group
 
 
 @dataclass(frozen=True)
@@ -34,15 +34,15 @@ class LabelOptions:
         defaults = {"source": self.source, "by": self.labeller, "probability": self.probability}
         reader = LabelReader(checks, columns, defaults)
         labels = reader.read(*self.files)
-        if ignored := printable(", ".join(sorted(reader.ignored))):
-            click.echo(f"Columns left out: {ignored}. To use one, add --column BEHAVIOUR=COLUMN.", err=True)
+        if ignored := ", ".join(sorted(reader.ignored)):
+            say(f"Columns left out: {ignored}. To use one, add --column BEHAVIOUR=COLUMN.", err=True)
         return labels
 
 
-label_options = option_group(
-    "labels",
-    lambda label_files, **rest: LabelOptions(label_files, **rest),
-    [
+def label_options(files: Decorator) -> Decorator:
+    """Add the parameter `files` and the options on how to read those, and pass it all as `labels`."""
+    declared = (
+        files,
         click.option(
             "--column",
             "columns",
@@ -57,26 +57,19 @@ label_options = option_group(
             type=click.FloatRange(0, 1, min_open=True),
             help="Each run's chance of being drawn for labelling; 1 if all were. Only such labels correct rates.",
         ),
-    ],
-    "label_files",
-)
-"""Adds the options to a command that has a parameter `label_files`, and passes it all as `labels`."""
-
-label_files_option = click.option(
-    "--labels", "label_files", metavar="FILE", multiple=True, help="Labels for these runs, as CSV or JSON Lines."
-)
+    )
+    return option_group("labels", LabelOptions, declared)
 
 
 def note_unmatched(addresses: Sequence[str], *, matched: bool) -> None:
     if addresses and not matched:
         raise InputError(printable(f"no label matches a run. The first is for {addresses[0]}"))
     if addresses:
-        click.echo(printable(f"Labelled runs not found: {len(addresses):,} (first {addresses[0]})"), err=True)
+        say(f"Labelled runs not found: {len(addresses):,} (first {addresses[0]})", err=True)
 
 
 @click.command()
-@click.argument("label_files", metavar="FILE...", nargs=-1, required=True)
-@label_options
+@label_options(click.argument("files", metavar="FILE...", nargs=-1, required=True))
 @client_options
 def label(labels: LabelOptions, client: Client) -> None:
     """Send labels from CSV or JSON Lines files to a service, for its stored runs."""

@@ -10,13 +10,14 @@ from typing import Literal
 import click
 from pydantic import Field, SecretStr
 
-from dueprocess_analysis.pages.layout import plural
 from dueprocess_analysis.validation.labels import LabelIndex
 from dueprocess_collector.redaction import Redactor
 from dueprocess_judges.judge import Judge
 from dueprocess_judges.policy.loading import load_policies
 from dueprocess_schemas.log import Run
-from dueprocess_server.commands.progress import ReadingProgress, printable
+from dueprocess_schemas.wording import plural
+from dueprocess_server.commands.output import say
+from dueprocess_server.commands.progress import ReadingProgress
 from dueprocess_server.commands.reviews import LabelOptions, note_unmatched
 from dueprocess_server.judging.audit_model import read_by_model
 from dueprocess_server.settings.model import CommandModelSettings
@@ -67,7 +68,7 @@ class Audit:
                 problems.update({each.reason or "" for each in answers.values() if not each.settled})
                 yield judge.evaluate(run, answers)[0]
             for reason, count in problems.most_common(3):
-                click.echo(printable(f"No answer for {plural(count, 'run')}. {reason}"), err=True)
+                say(f"No answer for {plural(count, 'run')}. {reason}", err=True)
         else:
             yield from map(judge.judge, self._read())
         note_unmatched(self._label_index.unmatched(), matched=bool(self._label_index.matched))

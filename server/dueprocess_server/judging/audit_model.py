@@ -18,7 +18,7 @@ from dueprocess_judges.llm.questions import Questionnaire
 from dueprocess_judges.llm.reader import Answers, Job, Reader
 from dueprocess_schemas.errors import InputError
 from dueprocess_schemas.log import Run
-from dueprocess_server.commands.progress import printable
+from dueprocess_server.commands.output import say
 from dueprocess_server.judging.model import model_of, open_reader
 from dueprocess_server.settings.model import CommandModelSettings
 
@@ -111,4 +111,4 @@ def _estimate(reader: Reader) -> str:
 
 
 def _say(line: str) -> None:
-    click.echo(printable(line), err=True)
+    say(line, err=True)

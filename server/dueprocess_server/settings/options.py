@@ -25,11 +25,8 @@ class _Lines(click.types.StringParamType):
     envvar_list_splitter = "\n"
 
 
-def option_group(name: str, make: Callable[..., Any], options: Sequence[Decorator], *also: str) -> Decorator:
-    """Add options to a command, and pass it what `make` makes of them as the one argument `name`.
-
-    `also` names parameters for `make` that the command declares itself.
-    """
+def option_group(name: str, make: Callable[..., Any], options: Sequence[Decorator]) -> Decorator:
+    """Add options to a command, and pass it what `make` makes of them as the one argument `name`."""
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(command)
@@ -39,10 +36,14 @@ def option_group(name: str, make: Callable[..., Any], options: Sequence[Decorato
 
         for option in reversed(options):
             option(grouped)
-        names = [*also, *(each.name for each in vars(grouped)["__click_params__"][-len(options) :])]
+        names = [each.name for each in vars(grouped)["__click_params__"][-len(options) :]]
         return grouped
 
     return decorate
+
+
+def given_options(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value not in (None, "", ())}
 
 
 def settings_options(model: type[BaseModel]) -> Decorator:
