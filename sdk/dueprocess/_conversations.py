@@ -8,12 +8,13 @@ import uuid
 from collections import OrderedDict
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from opentelemetry.trace import StatusCode
 
+from dueprocess._messages import Entry, entries, exchange
 from dueprocess._span import CONVERSATION, SESSION, Span
-from dueprocess._turns import Turn, json_object, turns
+from dueprocess._values import json_object
 
 Value = TypeVar("Value")
 
@@ -30,6 +31,9 @@ class _Recent(Generic[Value]):
 
     def __getitem__(self, key: Hashable) -> list[Value]:
         return self._lists.get(key, [])
+
+    def last(self, key: Hashable) -> Value | None:
+        return next(reversed(self[key]), None)
 
     def add(self, key: Hashable, value: Value, keep: int = _MAX_ALIKE) -> None:
         values = self._lists.setdefault(key, [])
@@ -53,12 +57,9 @@ class _Answer:
     caller: int
     history: list[int]
     """The digests of the turns, up to and including the answer."""
-    calls: list[Turn]
+    calls: list[Entry]
     """The tool calls that it asks for and that have not been seen to run."""
     text: str
-
-    def clear(self) -> None:
-        self.history, self.calls, self.text = [], [], ""
 
 
 class Conversations:
@@ -77,8 +78,8 @@ class Conversations:
         root = span.root
         named = span.conversation or span.attributes.get(SESSION)
         if named:
-            if known := self._aliases[named]:
-                root.inferred = known[-1]
+            if known := self._aliases.last(named):
+                root.inferred = known
             elif not _is_generated(named, root):
                 root.inferred = str(named)
         if root.inferred is None and root.tool:
@@ -90,13 +91,13 @@ class Conversations:
         return root.inferred
 
     def _follow(self, span: Span, named: str | None) -> None:
-        asked, answered = turns(span.attributes, "input"), turns(span.attributes, "output")
-        history = [turn.digest for turn in asked]
+        sent, reply = exchange(span)
+        asked, answered = _turns(sent, "user"), _turns(reply, "assistant")
+        history = list(map(_digest, asked))
         whole = hash(tuple(history))
-        request = json_object(span.attributes.get("llm.invocation_parameters"))
-        found = self._stored(request) or self._retried(whole) or self._continued(span, asked, history)
-        if not found and not named and self._asked[whole]:  # the same turn, generated again
-            found = self._asked[whole][-1]
+        found = self._stored(span) or self._retried(whole) or self._continued(span, asked, history)
+        if not found and not named:  # the same turn may be generated again
+            found = self._asked.last(whole)
         conversation = span.root.inferred = span.root.inferred or found or named or uuid.uuid4().hex
         if found and any(turn.kind != "user" for turn in asked):
             self._asked.add(whole, conversation, keep=1)
@@ -104,27 +105,27 @@ class Conversations:
             self._aliases.add(str(response), conversation, keep=1)
         if answered:
             calls = [turn for turn in answered if turn.kind == "call"]
-            text = "".join(turn.text for turn in answered)
-            answer = _Answer(conversation, span.caller, history + [turn.digest for turn in answered], calls, text)
-            self._answers.add(answered[-1].digest, answer)
+            text = "".join(turn.message.get("name") or turn.message["content"] for turn in answered)
+            answer = _Answer(conversation, span.caller, history + list(map(_digest, answered)), calls, text)
+            self._answers.add(answer.history[-1], answer)
             self._answers.add(("caller", span.caller), answer, keep=1)
-            for name in {call.text for call in calls}:
+            for name in {call.message["name"] for call in calls}:
                 self._answers.add(("tool", name), answer)
         elif span.status.status_code is StatusCode.ERROR:
             self._failed.add(whole, conversation)
 
-    def _stored(self, request: dict[str, Any]) -> str | None:
+    def _stored(self, span: Span) -> str | None:
         """With the Responses API, the history may be kept by the provider and only referred to."""
+        request = json_object(span.attributes.get("llm.invocation_parameters"))
         if stored := request.get("conversation"):
             return str(json_object(stored).get("id", stored))
-        known = self._aliases[str(request.get("previous_response_id"))]
-        return known[-1] if known else None
+        return self._aliases.last(str(request.get("previous_response_id")))
 
     def _retried(self, whole: int) -> str | None:
         failed = self._failed[whole]
         return failed.pop() if failed else None
 
-    def _continued(self, span: Span, asked: list[Turn], history: list[int]) -> str | None:
+    def _continued(self, span: Span, asked: list[Entry], history: list[int]) -> str | None:
         """Take the latest answer in the input that is still waiting to be continued."""
         for end in reversed(range(len(asked))):
             if not (waiting := self._answers[history[end]]):
@@ -140,42 +141,44 @@ class Conversations:
                 ),
             )
             # Applications drop old turns and tool calls. If they also rewrite some, the answer alone must tell.
-            distinctive = last.call_id or len(last.text) >= _DISTINCTIVE_LENGTH
+            distinctive = last.given_id or len("".join(last.message.get("content", "").split())) >= _DISTINCTIVE_LENGTH
             if not (distinctive or (end > 0 and _within(earlier, best.history))):
                 continue
             if span.root.inferred not in (None, best.conversation):
                 return None
             self._answers.remove(history[end], best)
-            best.clear()
+            best.history, best.calls, best.text = [], [], ""
             return best.conversation
         return None
 
     def _asked_for(self, span: Span) -> str | None:
         """The conversation in which a model asked for this tool call."""
         given = json_object(span.attributes.get("gen_ai.tool.call.arguments") or span.attributes.get("input.value"))
-        call_id, caller = span.attributes.get("gen_ai.tool.call.id"), span.caller
-        matches = [
-            (
-                (
-                    call.call_id == call_id,
-                    json_object(call.arguments).items() <= given.items(),
-                    answer.caller == caller,
-                ),
-                answer,
-                call,
-            )
-            for answer in reversed(self._answers["tool", span.tool])
-            for call in answer.calls
-            if call.text == span.tool
-        ]
-        if matches:
-            likeness, answer, call = max(matches, key=lambda match: match[0])
-            if any(likeness):
-                answer.calls.remove(call)
-                return answer.conversation
+        call_id = span.attributes.get("gen_ai.tool.call.id")
+
+        def likeness(answer: _Answer, call: Entry) -> tuple[bool, ...]:
+            has_arguments = json_object(call.message["arguments"]).items() <= given.items()
+            return call.given_id == call_id, has_arguments, answer.caller == span.caller
+
+        answers = reversed(self._answers["tool", span.tool])
+        asked = [(answer, call) for answer in answers for call in answer.calls if call.message["name"] == span.tool]
+        if asked and any(likeness(*(best := max(asked, key=lambda pair: likeness(*pair))))):
+            answer, call = best
+            answer.calls.remove(call)
+            return answer.conversation
         # A model without tool calling names the tool in its text.
-        latest = self._answers["caller", caller]
-        return latest[-1].conversation if latest and str(span.tool) in latest[-1].text else None
+        latest = self._answers.last(("caller", span.caller))
+        return latest.conversation if latest and str(span.tool) in latest.text else None
+
+
+def _turns(messages: object, role: str) -> list[Entry]:
+    """What survives being sent back as history. System prompts may change, and results vary in form."""
+    return [entry for entry in entries(messages, role) if entry.kind not in ("system", "result")]
+
+
+def _digest(turn: Entry) -> int:
+    """With a call's name, since some providers give every call the same id."""
+    return hash((turn.key, turn.message.get("name")))
 
 
 def _within(part: list[int], whole: list[int]) -> bool:

@@ -5,15 +5,14 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from dueprocess import _attributes, _scope
 from dueprocess._history import KEPT_BY_PROVIDER, Histories, is_nested
 from dueprocess._log import Guard, logger
 from dueprocess._messages import entries, gap_entry, result_entry
 from dueprocess._span import CONVERSATION, Span
-from dueprocess._turns import json_object
-from dueprocess._values import describe, to_json, to_text
+from dueprocess._values import describe, json_object, to_json, to_text
 
 if TYPE_CHECKING:
     from dueprocess._decisions import Decisions
@@ -26,19 +25,11 @@ histories = functools.cache(Histories)
 allowed: ContextVar[list[str] | None] = ContextVar("dueprocess.allowed", default=None)
 """The name of the tool that a framework's hook has just allowed, until `@tool` on its function takes it."""
 
-
 latest_span: ContextVar[Span | None] = ContextVar("dueprocess.latest_span", default=None)
 """The last that a library started here. It may be a model call whose reply is still streaming."""
 
 _PAUSES = frozenset({"GraphBubbleUp", "ApprovalRequired", "CallDeferred"})
 """Exceptions with which a tool waits for a person, and has no result yet."""
-
-
-class State(NamedTuple):
-    """A framework's own view of the conversation."""
-
-    messages: Any = None
-    is_kept_by_provider: bool = False
 
 
 def supply(block: Span, messages: Any) -> None:
@@ -53,12 +44,16 @@ def supply(block: Span, messages: Any) -> None:
 
 
 class Call:
-    """One call of a tool. Make it where the tool would run, which tells its run."""
+    """One call of a tool. Make it where the tool would run, which tells its run.
+
+    `messages` is a framework's own view of the conversation, and `span` is the one that `@tool` records.
+    """
 
     def __init__(
-        self, tool: str, arguments: str, call_id: str | None, state: State | None, span: Span | None = None
+        self, tool: str, arguments: str, call_id: str | None, messages: Any = None, span: Span | None = None
     ) -> None:
-        self._tool, self._arguments, self._id, self._state = tool, arguments, call_id, state or State()
+        self._tool, self._arguments, self._id, self._messages = tool, arguments, call_id, messages
+        self.is_kept_by_provider = False
         self._is_decorated = span is not None
         here = _scope.current()
         if span is None and here and here.tool == tool and here.is_recording():
@@ -107,11 +102,11 @@ class Call:
                 history.entries.append(entry)
 
     def _question(self, decisions: "Decisions") -> tuple[dict[str, Any], str | None]:
-        span, settings, state = self._span, decisions.settings, self._state
+        span, settings = self._span, decisions.settings
         arguments = json_object(self._arguments) or self._arguments
-        known = entries(json.loads(to_json(state.messages)))
+        known = entries(json.loads(to_json(self._messages)))
         with histories().of(span) as history:
-            if state.is_kept_by_provider and not (history.entries or history.is_supplied):
+            if self.is_kept_by_provider and not (history.entries or history.is_supplied):
                 history.entries.append(gap_entry(KEPT_BY_PROVIDER))
             if self._stream:
                 history.add_model_call(self._stream)
@@ -132,6 +127,6 @@ class Call:
             "tags": {key.removeprefix(prefix): value for key, value in span.run.items() if key.startswith(prefix)},
             "model": history.model,
             "tools": list(map(json_object, history.tools)),
-            "messages": [json.loads(entry.text) for entry in messages if entry.kind != "gap"],
+            "messages": [entry.message for entry in messages if entry.kind != "gap"],
             "call": {"type": "tool_call", "id": self._id, "name": self._tool, "arguments": arguments},
         }, gap

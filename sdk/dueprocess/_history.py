@@ -13,15 +13,15 @@ from typing import Any
 
 from dueprocess import _attributes
 from dueprocess._conversations import Conversations
-from dueprocess._messages import NUMBERED, Entry, call_entry, entries, gap_entry
+from dueprocess._messages import Entry, call_entry, entries, exchange, gap_entry
 from dueprocess._span import Span
-from dueprocess._turns import json_object
-from dueprocess._values import structure
+from dueprocess._values import json_object, structure
 
 MAX_CHARACTERS = 64 << 20
 _MAX_FORGOTTEN = 100_000
 _OVERHEAD = 300
 _MADE_UP = "dueprocess-"
+_FORGOTTEN = "this process has had to forget it"
 KEPT_BY_PROVIDER = "the provider keeps the turns, and this process may not have seen them all"
 
 
@@ -55,12 +55,11 @@ class History:
 
     def claim(self, tool: str, arguments: dict[str, Any], call_id: str | None, stream: Span | None) -> Entry:
         """The model's call that is about to run. If no model is known to have asked for it, it is added."""
-        calls = {entry: json.loads(entry.text) for entry in _waiting(self.entries) if not entry.is_own}
-        found = [entry for entry, call in calls.items() if call["name"] == tool]
-        found.sort(key=lambda entry: not json_object(calls[entry]["arguments"]).items() <= arguments.items())
+        found = [entry for entry in _waiting(self.entries) if not entry.is_own and entry.message["name"] == tool]
+        found.sort(key=lambda entry: not json_object(entry.message["arguments"]).items() <= arguments.items())
         if call_id:
             latest = [entry for entry in self.entries if entry.kind == "call" and entry.call_id == call_id][-1:]
-            found = [entry for entry in found if entry.call_id.partition(NUMBERED)[0] == call_id] or latest
+            found = [entry for entry in found if entry.given_id == call_id] or latest
         if not found:
             found = [call_entry(call_id or f"{_MADE_UP}{stream and stream.order}-{uuid.uuid4().hex}", tool, arguments)]
             self.entries += found
@@ -90,12 +89,12 @@ class History:
         calls = {entry.call_id for entry in self.entries if entry.kind == "call"}
         if any(entry.kind == "result" and entry.call_id and entry.call_id not in calls for entry in self.entries):
             return "it has the result of a call that this process has not seen"
-        return next((entry.text for entry in self.entries if entry.kind == "gap"), None)
+        return next((entry.message["content"] for entry in self.entries if entry.kind == "gap"), None)
 
     def add_model_call(self, span: Span) -> None:
         get = span.attributes.get
         request, response = json_object(get("input.value")), json_object(get("output.value"))
-        asked, reply = _exchange(span, request, response)
+        asked, reply = exchange(span)
         sent = entries(structure(get("gen_ai.system_instructions", "")) or request.get("system"), "system")
         sent += entries(request.get("instructions"), "system") + entries(asked)
         previous = request.get("previous_response_id")
@@ -121,22 +120,6 @@ class History:
         """Whether both have calls, and yet nothing in common."""
         has_calls = all(any(entry.kind == "call" for entry in side) for side in (self.entries, sent))
         return has_calls and {entry.key for entry in sent}.isdisjoint(entry.key for entry in self.entries)
-
-
-def _exchange(span: Span, request: dict[str, Any], response: dict[str, Any]) -> tuple[Any, Any]:
-    """The messages that a model was sent, and its reply."""
-    get = span.attributes.get
-    if not request:  # plain lists, as Pydantic AI and the Agents SDK record them
-        sent, reply = (get(f"gen_ai.{side}.messages") or get(f"{side}.value", "") for side in ("input", "output"))
-        return structure(sent), response.get("output") or structure(reply)
-    sent = next((request[key] for key in ("messages", "input", "prompt", "prompts") if key in request), None)
-    if "generations" in response:  # LangChain's batch of one
-        response = {"choices": response["generations"][0]}
-    if sent and isinstance(sent[0], list):
-        sent = sent[0]
-    if choices := response.get("choices"):
-        return sent, choices[0].get("message") or choices[0].get("text")
-    return sent, response.get("output", response)
 
 
 def _waiting(entries: list[Entry]) -> list[Entry]:
@@ -192,12 +175,10 @@ class Histories:
         with self._lock:
             run = self._conversations.of(span) or ""
             history = self._recent.get(run) or History()
-            for outer in span.lineage():
-                history.agent = history.agent or outer.attributes.get(
-                    "gen_ai.agent.name", outer.attributes.get("agent.name")
-                )
+            for get in (outer.attributes.get for outer in span.lineage()):
+                history.agent = history.agent or get("gen_ai.agent.name", get("agent.name"))
             if run in self._forgotten:  # a later view that has the first entry takes the gap's place
-                history.entries.append(Entry("gap", self._forgotten.pop(run), "this process has had to forget it"))
+                history.entries.append(Entry("gap", self._forgotten.pop(run), {"content": _FORGOTTEN}))
             try:
                 yield history
             except Exception:
@@ -208,9 +189,10 @@ class Histories:
                     self._keep(run, history)
 
     def _keep(self, run: str, history: History) -> None:
-        texts = [*history.tools, *history.responses, *(entry.text for entry in history.system + history.entries), run]
+        sizes = [len(text) for text in (run, *history.tools, *history.responses)]
+        sizes += [entry.size for entry in history.system + history.entries]
         self._size -= history.size
-        history.size = sum(map(len, texts)) + _OVERHEAD * len(texts)
+        history.size = sum(sizes) + _OVERHEAD * len(sizes)
         self._size += history.size
         self._recent[run] = history
         self._recent.move_to_end(run)

@@ -1,19 +1,20 @@
 """Chat messages of any shape, split into entries that are known again when a history is sent back."""
 
-import json
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 from typing import Any
 
-from dueprocess._values import to_json
+from dueprocess._span import Span
+from dueprocess._values import json_object, structure, to_json
 
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "developer": "system"}
 _SPEAKERS = ("system", "user", "assistant")
 _RESULTS = ("tool", "function", "tool_result", "call_output", "call_response")
 _CALL_IDS = ("tool_call_id", "call_id", "tool_use_id", "id")
-NUMBERED = "#dueprocess-"
+_NUMBERED = "#dueprocess-"
 
 
 @dataclass(eq=False)
@@ -21,28 +22,53 @@ class Entry:
     kind: str
     """`system`, `user`, `assistant`, `call`, `result`, or `gap` for turns that are known to be missing."""
     key: int
-    text: str
-    """One message for the service, as JSON. For a gap: its cause."""
+    message: dict[str, Any]
+    """As the service is sent it. A gap's `content` is its cause."""
     call_id: str = ""
     is_own: bool = False
     """True for what the application said or ran itself, as against what a model call showed."""
 
+    @property
+    def given_id(self) -> str:
+        """The id as the provider gave it."""
+        return self.call_id.partition(_NUMBERED)[0]
+
+    @cached_property
+    def size(self) -> int:
+        return len(to_json(self.message))
+
 
 def text_entry(role: str, text: str) -> Entry:
-    return Entry(role, hash((role, "".join(text.split()))), to_json({"role": role, "content": text}))
+    return Entry(role, hash((role, "".join(text.split()))), {"role": role, "content": text})
 
 
 def call_entry(call_id: str, name: Any, arguments: Any) -> Entry:
     call = {"type": "tool_call", "id": call_id, "name": name, "arguments": arguments}
-    return Entry("call", hash(("call", call_id or to_json(call))), to_json(call), call_id)
+    return Entry("call", hash(("call", call_id or to_json(call))), call, call_id)
 
 
 def result_entry(call_id: str, message: dict[str, Any]) -> Entry:
-    return Entry("result", hash(("result", call_id or to_json(message))), to_json(message), call_id)
+    return Entry("result", hash(("result", call_id or to_json(message))), message, call_id)
 
 
 def gap_entry(cause: str) -> Entry:
-    return Entry("gap", hash(cause), cause)
+    return Entry("gap", hash(cause), {"content": cause})
+
+
+def exchange(span: Span) -> tuple[Any, Any]:
+    """The messages that a model was sent, or None if they were not captured; and its reply."""
+    get = span.attributes.get
+    request, response = json_object(get("input.value")), json_object(get("output.value"))
+    if not request:  # plain lists, as Pydantic AI and the Agents SDK record them
+        sent, reply = (get(f"gen_ai.{side}.messages") or get(f"{side}.value", "") for side in ("input", "output"))
+        return structure(sent), response.get("output") or structure(reply)
+    sent = next((request[key] for key in ("messages", "input", "prompt", "prompts") if key in request), None)
+    if isinstance(sent, list) and sent and isinstance(sent[0], list):  # LangChain's batch of one
+        sent = sent[0]
+    match response:
+        case {"choices": [dict(first), *_]} | {"generations": [[dict(first), *_], *_]}:
+            return sent, first.get("message") or first.get("text")
+    return sent, response.get("output", response)
 
 
 def entries(messages: Any, role: str = "user") -> list[Entry]:
@@ -63,12 +89,11 @@ def _told_apart(found: list[Entry]) -> Iterator[Entry]:
             if found[place - 1].kind in ("result", "user"):
                 waiting.clear()
             ids = waiting[entry.call_id]
-            ids.append(f"{entry.call_id}{NUMBERED}{len(ids)}" if ids or not entry.call_id else entry.call_id)
+            ids.append(f"{entry.call_id}{_NUMBERED}{len(ids)}" if ids or not entry.call_id else entry.call_id)
             if ids[-1] != entry.call_id:
-                call = json.loads(entry.text)
-                entry = call_entry(ids[-1], call["name"], call["arguments"])
+                entry = call_entry(ids[-1], entry.message["name"], entry.message["arguments"])
         elif entry.kind == "result" and (ids := waiting[entry.call_id]) and (new := ids.popleft()) != entry.call_id:
-            entry = result_entry(new, json.loads(entry.text) | dict.fromkeys(_CALL_IDS, new))
+            entry = result_entry(new, entry.message | dict.fromkeys(_CALL_IDS, new))
         yield entry
 
 

@@ -48,6 +48,12 @@ def structure(text: str) -> Any:
         return None
 
 
+def json_object(value: Any) -> dict[str, Any]:
+    """The object that a value is or spells; else an empty one."""
+    parsed = structure(value) if isinstance(value, str) else value
+    return parsed if isinstance(parsed, dict) else {}
+
+
 def _simplify(value: Any) -> Any:
     """One step from a value that `json` does not know towards one that it does."""
     match value:

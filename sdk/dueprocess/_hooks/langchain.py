@@ -32,8 +32,8 @@ class _Call(_enforcement.Call):
         self.input = _model_arguments(tool, given) if isinstance(given, dict) else given
         self.args = given, *args[1:]
         arguments = self.input if isinstance(given, dict) else {next(iter(tool.args), "input"): given}
-        state = _enforcement.State(_graph_messages(ensure_config(kwargs.get("config"))["configurable"]))
-        super().__init__(tool.name, to_json(arguments), kwargs.get("tool_call_id"), state)
+        messages = _graph_messages(ensure_config(kwargs.get("config"))["configurable"])
+        super().__init__(tool.name, to_json(arguments), kwargs.get("tool_call_id"), messages)
 
     def returned(self, output: Any) -> Any:
         is_message = isinstance(output, ToolMessage)

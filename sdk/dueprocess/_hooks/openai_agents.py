@@ -23,16 +23,17 @@ _call: ContextVar[_enforcement.Call | None] = ContextVar("dueprocess.call", defa
 
 
 def _new_call(tool: str, arguments: str, call_id: str) -> _enforcement.Call:
-    state = None
-    if turn := _turn.get():
-        is_resumed = "original_pre_step_items" in turn  # its items have the reply already
-        messages = [
-            *agents.ItemHelpers.input_to_new_input_list(turn["original_input"]),
-            *run_items_to_input_items(turn["original_pre_step_items" if is_resumed else "pre_step_items"]),
-            *([] if is_resumed else turn["new_response"].output),
-        ]
-        state = _enforcement.State(messages, turn.get("server_manages_conversation", False))
-    return _enforcement.Call(tool, arguments, call_id, state)
+    if not (turn := _turn.get()):
+        return _enforcement.Call(tool, arguments, call_id)
+    is_resumed = "original_pre_step_items" in turn  # its items have the reply already
+    messages = [
+        *agents.ItemHelpers.input_to_new_input_list(turn["original_input"]),
+        *run_items_to_input_items(turn["original_pre_step_items" if is_resumed else "pre_step_items"]),
+        *([] if is_resumed else turn["new_response"].output),
+    ]
+    call = _enforcement.Call(tool, arguments, call_id, messages)
+    call.is_kept_by_provider = turn.get("server_manages_conversation", False)
+    return call
 
 
 async def _decide(data: agents.ToolInputGuardrailData) -> ToolGuardrailFunctionOutput:

@@ -36,8 +36,8 @@ async def _execute(execute: Any, _: object, args: tuple[Any, ...], kwargs: dict[
     asked, context = args[0].call, args[0].ctx
     if not _enforcement.decisions or args[0].tool.tool_def.kind == "output":
         return await execute(*args, **kwargs)
-    state = _enforcement.State(list(_messages(context.messages)))
-    call = _enforcement.Call(asked.tool_name, asked.args_as_json_str(), asked.tool_call_id, state)
+    messages = list(_messages(context.messages))
+    call = _enforcement.Call(asked.tool_name, asked.args_as_json_str(), asked.tool_call_id, messages)
     if denial := await asyncio.to_thread(call.decide):
         raise ToolFailed(denial)  # unlike ModelRetry, it spends none of the tool's retries
     with call.running():
