@@ -91,7 +91,8 @@ class Conversations:
         return root.inferred
 
     def _follow(self, span: Span, named: str | None) -> None:
-        sent, reply = exchange(span)
+        request, response = (json_object(span.attributes.get(f"{side}.value")) for side in ("input", "output"))
+        sent, reply = exchange(span, request, response)
         asked, answered = _turns(sent, "user"), _turns(reply, "assistant")
         history = list(map(_digest, asked))
         whole = hash(tuple(history))
@@ -101,8 +102,8 @@ class Conversations:
         conversation = span.root.inferred = span.root.inferred or found or named or uuid.uuid4().hex
         if found and any(turn.kind != "user" for turn in asked):
             self._asked.add(whole, conversation, keep=1)
-        if response := json_object(span.attributes.get("output.value")).get("id"):
-            self._aliases.add(str(response), conversation, keep=1)
+        if response_id := response.get("id"):
+            self._aliases.add(str(response_id), conversation, keep=1)
         if answered:
             calls = [turn for turn in answered if turn.kind == "call"]
             text = "".join(turn.message.get("name") or turn.message["content"] for turn in answered)

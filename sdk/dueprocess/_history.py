@@ -94,7 +94,7 @@ class History:
     def add_model_call(self, span: Span) -> None:
         get = span.attributes.get
         request, response = json_object(get("input.value")), json_object(get("output.value"))
-        asked, reply = exchange(span)
+        asked, reply = exchange(span, request, response)
         sent = entries(structure(get("gen_ai.system_instructions", "")) or request.get("system"), "system")
         sent += entries(request.get("instructions"), "system") + entries(asked)
         previous = request.get("previous_response_id")

@@ -32,9 +32,8 @@ class Http:
         self._key = _latest_keys[url] = key
         self._authority = _otel_setting("CERTIFICATE")
         self._session = requests.Session()
-        self._session.mount(
-            f"{urlsplit(url).scheme}://", HTTPAdapter(pool_maxsize=100)
-        )  # many threads ask for decisions
+        adapter = HTTPAdapter(pool_maxsize=100)  # many threads ask for decisions
+        self._session.mount(f"{urlsplit(url).scheme}://", adapter)
         certificate, private_key = _otel_setting("CLIENT_CERTIFICATE"), _otel_setting("CLIENT_KEY")
         self._session.cert = (certificate, private_key) if certificate and private_key else certificate
 

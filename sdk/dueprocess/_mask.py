@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 from dueprocess._log import warn_once
-from dueprocess._outgoing import Outgoing
 from dueprocess._span import CONVERSATION
 from dueprocess._values import structure
 
@@ -27,15 +26,9 @@ _STRUCTURAL = ("gen_ai.operation.name", "openinference.span.kind", ".mime_type",
 _CALLS = ("tool_call", "tool_call_response", "tool_use", "function_call")
 
 
-def apply(mask: Callable[[str], str], span: Outgoing) -> None:
-    """Mask a span in place. Where `mask` fails, the text is withheld and the run shows a gap."""
-    masking = Masking(mask)
-    span.edit(masking.attribute)
-    if masking.failed:
-        span.mark_lost()
-
-
 class Masking:
+    """For one span or question. Where `mask` fails, the text is withheld and `failed` is set."""
+
     def __init__(self, mask: Callable[[str], str]) -> None:
         self._mask = mask
         self._done: dict[str, str] = {}

@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import Any
 
 from dueprocess._span import Span
-from dueprocess._values import json_object, structure, to_json
+from dueprocess._values import structure, to_json
 
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "developer": "system"}
 _SPEAKERS = ("system", "user", "assistant")
@@ -55,14 +55,14 @@ def gap_entry(cause: str) -> Entry:
     return Entry("gap", hash(cause), {"content": cause})
 
 
-def exchange(span: Span) -> tuple[Any, Any]:
+def exchange(span: Span, request: dict[str, Any], response: dict[str, Any]) -> tuple[Any, Any]:
     """The messages that a model was sent, or None if they were not captured; and its reply."""
     get = span.attributes.get
-    request, response = json_object(get("input.value")), json_object(get("output.value"))
     if not request:  # plain lists, as Pydantic AI and the Agents SDK record them
         sent, reply = (get(f"gen_ai.{side}.messages") or get(f"{side}.value", "") for side in ("input", "output"))
         return structure(sent), response.get("output") or structure(reply)
-    sent = next((request[key] for key in ("messages", "input", "prompt", "prompts") if key in request), None)
+    given = map(request.get, ("messages", "input", "prompt", "prompts"))
+    sent = next((each for each in given if isinstance(each, str | list)), None)  # not a prompt that the provider keeps
     if isinstance(sent, list) and sent and isinstance(sent[0], list):  # LangChain's batch of one
         sent = sent[0]
     match response:
@@ -108,20 +108,27 @@ def _parts(node: Any, role: str) -> Iterator[tuple[str, Any]]:
         node = node["kwargs"] if "lc" in node and "kwargs" in node else node  # LangChain's serialisation
         kind = str(node.get("role") or node.get("type") or "text").lower().removesuffix("messagechunk")
         kind = _ROLES.get(kind, kind)
-        call_id = str(next((node[key] for key in _CALL_IDS if node.get(key) is not None), ""))
         call = node.get("function") or node.get("custom") or node
         if call is not node or kind.endswith(("_call", "tool_use")):
             arguments: Any = next((call[key] for key in ("arguments", "input", "args", "action") if key in call), {})
-            yield "", call_entry(call_id, call.get("name") or kind.removesuffix("_call"), arguments)
+            yield "", call_entry(_call_id(node), call.get("name") or kind.removesuffix("_call"), arguments)
             if kind == "mcp_call":  # the provider ran it, and one item holds both halves
-                yield "", result_entry(call_id, node | {"type": "mcp_call_output"})
+                yield "", result_entry(_call_id(node), node | {"type": "mcp_call_output"})
         elif kind.endswith(_RESULTS) and "parts" not in node:
-            yield "", result_entry(call_id, node)
+            yield "", result_entry(_call_id(node), node)
         elif kind in (*_SPEAKERS, "tool", "message") or kind.endswith("text"):
             content = node.get("parts") or node.get("content") or node.get("text")
             role = kind if kind in _SPEAKERS else role
-            beside = list(_parts([node.get("tool_calls"), node.get("invalid_tool_calls")], role))
+            calls = [node[key] for key in ("tool_calls", "invalid_tool_calls") if node.get(key)]
+            if not calls:
+                yield from _parts(content, role)
+                return
+            beside = list(_parts(calls, role))
             # LangChain may list a call both in the content and beside it.
             listed = {part.key for speaker, part in beside if not speaker}
             yield from (part for part in _parts(content, role) if part[0] or part[1].key not in listed)
             yield from beside
+
+
+def _call_id(node: dict[str, Any]) -> str:
+    return str(next((node[key] for key in _CALL_IDS if node.get(key) is not None), ""))

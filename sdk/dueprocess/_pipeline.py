@@ -16,12 +16,12 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
 
-from dueprocess import _mask
 from dueprocess._conversations import Conversations
 from dueprocess._destinations import NotDelivered, Refused
 from dueprocess._http import Http
 from dueprocess._log import Guard, logger
 from dueprocess._losses import Losses, is_recorded
+from dueprocess._mask import Masking
 from dueprocess._outgoing import Outgoing, encodable, size
 from dueprocess._span import Span
 
@@ -178,7 +178,9 @@ class Pipeline(SpanExporter):
             conversation = self._conversations.of(span)
         outgoing = Outgoing(span, conversation)
         if self.settings.mask:
-            _mask.apply(self.settings.mask, outgoing)
+            outgoing.edit((masking := Masking(self.settings.mask)).attribute)
+            if masking.failed:
+                outgoing.mark_lost()
         elif (most := _MAX_BYTES_A_CHARACTER * size(span)) < _SMALL:
             return outgoing.readable(self._resource), most
         longest = limit = self._destination.limit

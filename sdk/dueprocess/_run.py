@@ -2,6 +2,8 @@
 
 import inspect
 import json
+import os
+import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -9,12 +11,18 @@ from typing import Any, Literal, Self
 
 from opentelemetry.trace import get_current_span
 
-from dueprocess import _attributes, _blocks, _enforcement, _scope
+from dueprocess import _attributes, _enforcement, _scope
 from dueprocess._log import Guard, warn_once
 from dueprocess._span import CONVERSATION, Span
 from dueprocess._values import changes, describe, to_json, to_text
 
 _ROLES = ("system", "user", "assistant", "reasoning")
+
+_open: dict[Span, None] = {}
+"""The spans of the `run` blocks that this process is in, in order."""
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_open.clear)  # only the parent knows when its blocks are over
 
 
 class Run:
@@ -35,7 +43,9 @@ class Run:
             trace_id = get_current_span().get_span_context().trace_id
             span = self._span = Span("run", {}, None, self._attributes, trace_id=trace_id)
             self._entered.append((_scope.Scope(span).__enter__(), span))
-            _blocks.enter(span)
+            _open[span] = None
+            if Span.on_end:
+                _announce(span)
             if _enforcement.decisions:
                 history, self._history = self._history, None
                 _enforcement.supply(span, history)
@@ -47,7 +57,11 @@ class Run:
             self._entered.remove(entry)
             scope, span = entry
             scope.__exit__()
-            _blocks.leave(span)
+            if span in _open:
+                del _open[span]
+                span.end()
+            else:  # a fork inherited it
+                span.end_time = time.time_ns()
 
     async def __aenter__(self) -> Self:
         return self.__enter__()
@@ -67,7 +81,9 @@ class Run:
             by_agent = role in ("assistant", "reasoning")
             message = {"role": "assistant" if by_agent else role, "parts": [part]}
             key = "gen_ai.output.messages" if by_agent else "gen_ai.input.messages"
-            self._start(f"message {role}", {_attributes.MESSAGE: True, key: to_json([message])}).end()
+            Span(
+                f"message {role}", {_attributes.MESSAGE: True, key: to_json([message])}, self._span, self._attributes
+            ).end()
 
     @contextmanager
     def watch(self, snapshot: Callable[[], Any]) -> Iterator[None]:
@@ -78,7 +94,7 @@ class Run:
 
         The state is copied, so `snapshot` may return the live object. If it raises, the run shows a gap.
         """
-        span, before, found = self._start("watch", {}), None, None
+        span, before, found = Span("watch", {}, self._span, self._attributes), None, None
         with Guard("take a snapshot"):
             before = _take(snapshot)
         try:
@@ -102,12 +118,19 @@ class Run:
                 warn_once("finish() takes True, False or None. The run was finished with no outcome.")
             outcome = {_attributes.SUCCESS: bool(success)} if known else {_attributes.FINISHED: True}
             # One under each open block: all that this process has recorded goes before, so none need be waited for.
-            blocks: list[Span | None] = [*_blocks.open_in(self.id)]
+            blocks: list[Span | None] = [block for block in _open.copy() if block.run[CONVERSATION] == self.id]
             for block in blocks or [None]:
                 Span("finish", dict(outcome), block, self._attributes).end()
 
-    def _start(self, name: str, attributes: dict[str, Any]) -> Span:
-        return Span(name, attributes, self._span, self._attributes)
+
+def announce_open_blocks() -> None:
+    for block in _open.copy():
+        _announce(block)
+
+
+def _announce(block: Span) -> None:
+    """A span is sent when it ends, so a block whose process dies would leave no sign of itself but for this child."""
+    Span("entered", {_attributes.ENTERED: True}, block, block.run, start_time=block.start_time).end(block.start_time)
 
 
 def _enclosing_user() -> Any:

@@ -10,8 +10,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
-from dueprocess import _blocks, _enforcement, _hooks, _libraries, _scope
+from dueprocess import _enforcement, _hooks, _libraries, _scope
 from dueprocess._log import Guard, warn_once
+from dueprocess._run import announce_open_blocks
 from dueprocess._span import Span
 
 if TYPE_CHECKING:
@@ -71,7 +72,7 @@ def instrument(
                 return
         Span.on_end = functools.partial(_on_end, _pipelines[-1])
         if is_first:
-            _blocks.announce_all()
+            announce_open_blocks()
         _flush_at_exit()
         _scope.follow_threads()
         _libraries.watch_imports()

@@ -268,6 +268,7 @@ def test_a_tools_prompt_to_a_sub_agent_is_not_the_users_word(decider):
     [
         (lambda: model_call(result("a"), says("Paid.")), "result of a call"),
         (lambda: model_call(says("Hi"), request="__REDACTED__"), "not captured"),
+        (lambda: model_call(says("Hi"), request='{"prompt": {"id": "p"}}'), "not captured"),
         (lambda: model_call(says("Hi"), request='{"input": "Hi", "previous_response_id": "r"}'), "provider keeps"),
         (lambda: model_call(says("Hi"), request='{"input": "Hi", "conversation": "c"}'), "provider keeps"),
         (lambda: [model_call(user(id), asks(**{id: {}}), result(id), says(id)) for id in "ab"], "other processes"),

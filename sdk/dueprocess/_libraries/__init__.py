@@ -3,44 +3,26 @@
 import functools
 import importlib
 import sys
-from dataclasses import dataclass
 from types import ModuleType
 
 from wrapt import register_post_import_hook
 
 from dueprocess._log import logger, warn_once
 
-
-@dataclass(frozen=True)
-class _Library:
-    module: str
-    marker: str
-    """A name in the module. It tells the library from an application's own `agents` package."""
-    extra: str
-    """Also the name of the module here that switches it on."""
-    instrumentation: tuple[str, str]
-    """A module and a class in it."""
-
-
-_RECORDED = (
-    _Library("openai", "OpenAI", "openai", ("openinference.instrumentation.openai", "OpenAIInstrumentor")),
-    _Library(
-        "anthropic", "Anthropic", "anthropic", ("openinference.instrumentation.anthropic", "AnthropicInstrumentor")
-    ),
-    _Library(
-        "langchain_core",
-        "__version__",
-        "langchain",
-        ("openinference.instrumentation.langchain._tracer", "OpenInferenceTracer"),
-    ),
-    _Library(
+_OI = "openinference.instrumentation"
+_RECORDED = {
+    "openai": ("openai", "OpenAI", f"{_OI}.openai", "OpenAIInstrumentor"),
+    "anthropic": ("anthropic", "Anthropic", f"{_OI}.anthropic", "AnthropicInstrumentor"),
+    "langchain": ("langchain_core", "__version__", f"{_OI}.langchain._tracer", "OpenInferenceTracer"),
+    "openai-agents": (
         "agents",
         "add_trace_processor",
-        "openai-agents",
-        ("openinference.instrumentation.openai_agents._processor", "OpenInferenceTracingProcessor"),
+        f"{_OI}.openai_agents._processor",
+        "OpenInferenceTracingProcessor",
     ),
-    _Library("pydantic_ai", "Agent", "pydantic-ai", ("pydantic_ai.models.instrumented", "InstrumentationSettings")),
-)
+    "pydantic-ai": ("pydantic_ai", "Agent", "pydantic_ai.models.instrumented", "InstrumentationSettings"),
+}
+"""By extra: the library, a name that tells it from an application's own, and its instrumentation's module and class."""
 
 _NOT_RECORDED = {
     "google.genai": "openinference-instrumentation-google-genai",
@@ -51,35 +33,35 @@ _NOT_RECORDED = {
     "ollama": "opentelemetry-instrumentation-ollama",
 }
 
-_tried: set[_Library] = set()
+_tried: set[str] = set()
 
 
 @functools.cache
 def watch_imports() -> None:
     """Imports none of the libraries, which take seconds to load."""
-    for library in _RECORDED:
-        register_post_import_hook(functools.partial(_enable, library), library.module)
-        register_post_import_hook(functools.partial(_enable, library), library.instrumentation[0])
+    for extra, (library, _, instrumentation, _) in _RECORDED.items():
+        for module in (library, instrumentation):
+            register_post_import_hook(functools.partial(_enable, extra), module)
     for module in _NOT_RECORDED:
-        register_post_import_hook(lambda imported: _warn_not_recorded(imported.__name__), module)
+        register_post_import_hook(functools.partial(_warn_not_recorded, module), module)
 
 
-def _enable(library: _Library, _: ModuleType) -> None:
-    module, name = library.instrumentation
-    if library in _tried or not hasattr(sys.modules.get(library.module), library.marker):
+def _enable(extra: str, _: ModuleType) -> None:
+    """Importing the module here that is named for an extra switches it on."""
+    library, marker, module, name = _RECORDED[extra]
+    if extra in _tried or not hasattr(sys.modules.get(library), marker):
         return
     if module in sys.modules and not hasattr(sys.modules[module], name):
         return  # the host is importing the instrumentation itself; its hook comes back here
-    _tried.add(library)
+    _tried.add(extra)
     try:
-        importlib.import_module(f"{__name__}.{library.extra.replace('-', '_')}").enable()
+        importlib.import_module(f"{__name__}.{extra.replace('-', '_')}")
     except Exception as error:
-        logger.debug("could not instrument %s", library.module, exc_info=True)
-        fix = f"pip install -U 'dueprocess[{library.extra}]'"
-        warn_once(f"{library.module} is not recorded ({error}). To record it: {fix}")
+        logger.debug("could not instrument %s", library, exc_info=True)
+        warn_once(f"{library} is not recorded ({error}). To record it: pip install -U 'dueprocess[{extra}]'")
 
 
-def _warn_not_recorded(module: str) -> None:
+def _warn_not_recorded(module: str, _: ModuleType) -> None:
     warn_once(
         f"direct calls through {module} are not recorded. To record them, pip install {_NOT_RECORDED[module]} "
         "and point it at the service, as docs/opentelemetry.md shows."

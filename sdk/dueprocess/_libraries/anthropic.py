@@ -7,11 +7,9 @@ from openinference.instrumentation.anthropic._wrappers import _WithTracer
 
 from dueprocess._libraries.tracer import instrument_client
 
-
-def enable() -> None:
-    # Instrumenting points every wrapper on this list at the new tracer. The host's must stay its own, and ours ours.
-    hosts, _WithTracer._instances = _WithTracer._instances, WeakSet()
-    try:
-        instrument_client(AnthropicInstrumentor)
-    finally:
-        _WithTracer._instances = hosts
+# Instrumenting points every wrapper on this list at the new tracer. The host's must stay its own, and ours ours.
+hosts, _WithTracer._instances = _WithTracer._instances, WeakSet()
+try:
+    instrument_client(AnthropicInstrumentor)
+finally:
+    _WithTracer._instances = hosts

@@ -50,9 +50,8 @@ class _Handler(OpenInferenceTracer):
         return run_id and self.get_span(run_id)
 
 
-def enable() -> None:
-    # A handler of our own, where the instrumentor would stand aside for the host's.
-    tracer: Any = OITracer(Tracer("openinference.instrumentation.langchain"), TraceConfig())
-    handler = _Handler(tracer, separate_trace_from_runtime_context=False)
-    register_configure_hook(ContextVar("dueprocess.langchain", default=handler), inheritable=True)
-    _scope.locators.append(handler.current_span)
+# A handler of our own, where the instrumentor would stand aside for the host's.
+_tracer: Any = OITracer(Tracer("openinference.instrumentation.langchain"), TraceConfig())
+_handler = _Handler(_tracer, separate_trace_from_runtime_context=False)
+register_configure_hook(ContextVar("dueprocess.langchain", default=_handler), inheritable=True)
+_scope.locators.append(_handler.current_span)

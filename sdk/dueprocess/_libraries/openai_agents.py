@@ -42,7 +42,6 @@ class _Processor(OpenInferenceTracingProcessor):
         return span and self._otel_spans.get(span.span_id)
 
 
-def enable() -> None:
-    processor = _Processor()
-    agents.add_trace_processor(processor)
-    _scope.locators.append(processor.current_span)
+_processor = _Processor()
+agents.add_trace_processor(_processor)
+_scope.locators.append(_processor.current_span)

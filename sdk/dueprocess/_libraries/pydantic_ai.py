@@ -6,8 +6,6 @@ from pydantic_ai.models.instrumented import InstrumentationSettings
 
 from dueprocess._libraries.tracer import Provider
 
-
-def enable() -> None:
-    # An agent reports to one tracer. If that is the host's, its calls are still recorded at the model client.
-    if not Agent._instrument_default:
-        Agent.instrument_all(InstrumentationSettings(tracer_provider=Provider(), meter_provider=NoOpMeterProvider()))
+# An agent reports to one tracer. If that is the host's, its calls are still recorded at the model client.
+if not Agent._instrument_default:
+    Agent.instrument_all(InstrumentationSettings(tracer_provider=Provider(), meter_provider=NoOpMeterProvider()))
