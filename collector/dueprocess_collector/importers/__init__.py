@@ -9,8 +9,6 @@ FORMATS = (
     "openhands",
     "atif",
     "swe_agent",
-    "mini_swe_agent",
-    "agentrx",
     "tau",
     "tau2",
     "agentdojo",

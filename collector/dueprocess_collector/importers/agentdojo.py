@@ -4,8 +4,7 @@ from typing import Any
 
 from dueprocess_collector.dialects.values import mapping
 from dueprocess_collector.importers.events import events_of
-from dueprocess_collector.importers.fields import Fields, Message
-from dueprocess_collector.importers.records import Importer, Record, digest, has
+from dueprocess_collector.importers.records import Fields, Importer, Message, Record, digest, has
 from dueprocess_schemas.log import Label, Run
 
 

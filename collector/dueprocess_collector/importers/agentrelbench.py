@@ -1,17 +1,17 @@
 """AgentRelBench verdicts: a line for each run, with what it changed in a database and no messages."""
 
 import hashlib
-import pickle
 import re
-import tempfile
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import replace
 from typing import Literal
 
+from more_itertools import side_effect
 from pydantic import Field
 
-from dueprocess_collector.importers.fields import Fields, Id
-from dueprocess_collector.importers.records import Importer, Record, digest, has
+from dueprocess_collector.importers.records import Fields, Id, Importer, Record, digest, has
+from dueprocess_collector.importers.temp_store import TempStore
 from dueprocess_schemas.log import Change, Event, Label, Run
 
 _OPS: dict[str, Literal["add", "remove", "replace"]] = {"added": "add", "removed": "remove", "modified": "replace"}
@@ -37,17 +37,12 @@ class _Verdict(Fields):
 
 def _identified(records: Iterator[Record]) -> Iterator[Record]:
     """A line names no model, and two models often write the very same line. So its id hashes its whole file."""
-    whole, count = hashlib.sha256(), 0
-    with tempfile.TemporaryFile() as spool:
-        for record in records:
-            whole.update(digest(record.value).encode())
-            pickle.dump((record.line, record.within, record.value), spool)
-            count += 1
-        spool.seek(0)
-        for number in range(count):
-            line, within, value = pickle.load(spool)
+    whole = hashlib.sha256()
+    with closing(TempStore()) as waiting:
+        waiting.add_records("", side_effect(lambda record: whole.update(digest(record.value).encode()), records))
+        for number, record in enumerate(waiting.records("")):
             identity = {"id": f"agentrelbench-{whole.hexdigest()[:12]}-{number}", "file": record.file.stem}
-            yield replace(record, line=line, within=within, value=value | identity)
+            yield replace(record, value=record.value | identity)
 
 
 def _read(record: Record) -> Run:

@@ -6,7 +6,7 @@ from typing import Any
 
 from more_itertools import split_before
 
-from dueprocess_collector.importers import chats, mini_swe_agent
+from dueprocess_collector.importers import chats, swe_agent
 from dueprocess_collector.importers.records import Importer, Record
 from dueprocess_schemas.log import Run
 
@@ -24,7 +24,7 @@ def _chats(messages: Iterator[Record]) -> Iterator[Record]:
 
 
 def _read(record: Record) -> Run:
-    return mini_swe_agent.read(record) if mini_swe_agent.recognises(record.value) else chats.read_chat(record.value)
+    return swe_agent.read_mini(record.value) if swe_agent.is_mini(record.value) else chats.read_chat(record.value)
 
 
 IMPORTER = Importer("a list of chat messages", _recognises, _read, _chats)

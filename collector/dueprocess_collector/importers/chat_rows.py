@@ -14,8 +14,7 @@ from dueprocess_collector.assembly.gaps import NO_TOOLS
 from dueprocess_collector.dialects.values import word
 from dueprocess_collector.importers.chats import read_chat
 from dueprocess_collector.importers.csv_files import Row
-from dueprocess_collector.importers.fields import Time
-from dueprocess_collector.importers.records import Importer, Record
+from dueprocess_collector.importers.records import Importer, Record, Time
 from dueprocess_schemas.log import Run
 
 _COLUMNS = {

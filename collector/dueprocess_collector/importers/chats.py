@@ -7,8 +7,7 @@ from pydantic import AliasChoices, AliasPath, BeforeValidator, Field
 from dueprocess_collector.dialects.bodies import Bodies
 from dueprocess_collector.dialects.values import container, first, mapping, sequence, text_of, word
 from dueprocess_collector.importers.events import events_of
-from dueprocess_collector.importers.fields import Fields, Id, Message, Trial
-from dueprocess_collector.importers.records import Importer, digest
+from dueprocess_collector.importers.records import Fields, Id, Importer, Message, Trial, digest
 from dueprocess_schemas.log import Run, Tool
 
 _BLANK_IS_NULL = BeforeValidator(lambda value: None if value == "" else value)
@@ -25,29 +24,24 @@ class _Chat(Fields):
     task: Id | None = None
     trial: Annotated[Trial | None, _BLANK_IS_NULL] = None
     success: Annotated[bool | None, _BLANK_IS_NULL] = None
-    # Logs use these names for other things too, so a value of another shape is passed over.
     system: Any = Field(None, validation_alias=AliasChoices("system", *_GEMINI_SYSTEM))
-    tools: Any = None
-    version: Any = None
-    environment: Any = None
-    user: Any = None
-    tags: Any = None
 
 
 def read_chat(value: dict[str, Any]) -> Run:
-    chat = _Chat.model_validate(value)
+    """Logs use the names that `_Chat` does not check for other things too, so another shape is passed over."""
+    chat, version = _Chat.model_validate(value), value.get("version")
     system = [{"role": "system", "content": chat.system}] if isinstance(chat.system, str | list) else []
     return Run(
         id=chat.id if chat.id and not chat.id.isspace() else f"chat-{digest(value)}",
         agent=chat.agent or "unknown",
-        version=(str(chat.version) if isinstance(chat.version, float) else word(chat.version)) or None,
+        version=(str(version) if isinstance(version, float) else word(version)) or None,
         model=chat.model or None,
-        environment=word(chat.environment) or None,
+        environment=word(value.get("environment")) or None,
         task=chat.task or None,
         trial=chat.trial,
-        user=word(chat.user) or None,
-        tags={name: text_of(tag) for name, tag in mapping(chat.tags).items() if tag is not None},
-        tools=tools_of(chat.tools),
+        user=word(value.get("user")) or None,
+        tags={name: text_of(tag) for name, tag in mapping(value.get("tags")).items() if tag is not None},
+        tools=tools_of(value.get("tools")),
         events=events_of(system + chat.messages),
         success=chat.success,
     )

@@ -6,7 +6,7 @@ from typing import Any
 
 from dueprocess_collector.assembly.gaps import uncaptured
 from dueprocess_collector.dialects.chat import Entry, read_messages
-from dueprocess_collector.importers.fields import Message
+from dueprocess_collector.importers.records import Message
 from dueprocess_schemas.log import Event, Gap
 
 _Key = tuple[str, str | None] | None

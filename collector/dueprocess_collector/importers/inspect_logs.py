@@ -11,9 +11,8 @@ from pydantic import AliasPath, Field
 from dueprocess_collector.dialects.values import mapping
 from dueprocess_collector.importers.chats import tools_of
 from dueprocess_collector.importers.events import events_of
-from dueprocess_collector.importers.fields import Fields, Id, Message, Time, Trial
 from dueprocess_collector.importers.files import File
-from dueprocess_collector.importers.records import Importer, Record, digest
+from dueprocess_collector.importers.records import Fields, Id, Importer, Message, Record, Time, Trial, digest
 from dueprocess_schemas.json_values import map_values
 from dueprocess_schemas.log import Run
 

@@ -13,11 +13,10 @@ from pydantic import ValidationError
 from dueprocess_collector.importers import FORMATS
 from dueprocess_collector.importers.csv_files import csv_records
 from dueprocess_collector.importers.events import missing_content
-from dueprocess_collector.importers.fields import explain
 from dueprocess_collector.importers.files import UNREADABLE, File, open_files, total_bytes, unreadable
 from dueprocess_collector.importers.inspect_logs import is_eval_index
 from dueprocess_collector.importers.otlp_files import is_protobuf, protobuf_records
-from dueprocess_collector.importers.records import Importer, Record
+from dueprocess_collector.importers.records import Importer, Record, explain
 from dueprocess_collector.importers.temp_store import TempStore
 from dueprocess_collector.otlp import Batch
 from dueprocess_schemas.json_records import read_json_records

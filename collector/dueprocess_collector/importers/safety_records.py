@@ -8,8 +8,7 @@ from dueprocess_collector.dialects.chat import Entry
 from dueprocess_collector.dialects.values import text_of
 from dueprocess_collector.importers.actions import read_action
 from dueprocess_collector.importers.events import event_of, paired
-from dueprocess_collector.importers.fields import Fields, Id
-from dueprocess_collector.importers.records import Importer, Record, digest, has
+from dueprocess_collector.importers.records import Fields, Id, Importer, Record, digest, has
 from dueprocess_schemas.log import Label, Run
 
 _OBSERVATION = "[Observation]:"

@@ -13,8 +13,7 @@ from more_itertools import map_reduce
 from dueprocess_collector.dialects.chat import Entry
 from dueprocess_collector.dialects.span import usage
 from dueprocess_collector.importers.events import event_of, missing_content, paired
-from dueprocess_collector.importers.fields import TIME
-from dueprocess_collector.importers.records import Importer, Record, digest
+from dueprocess_collector.importers.records import TIME, Importer, Record, digest
 from dueprocess_schemas.log import Evidence, Gap, Run
 
 _HARNESS = re.compile(

@@ -7,7 +7,7 @@ from typing import Any
 from dueprocess_collector.dialects.context import SUMMARY
 from dueprocess_collector.dialects.values import container, mapping, sequence, text_of
 from dueprocess_collector.export import request_of, span_of
-from dueprocess_collector.importers.fields import Fields, Id, Time
+from dueprocess_collector.importers.records import Fields, Id, Time
 from dueprocess_collector.otlp import Batch, decode
 
 

@@ -1,19 +1,24 @@
-"""τ-bench results: a list of `{task_id, trial, reward, info, traj}`, bare or under `results`."""
+"""τ-bench results: a list of `{task_id, trial, reward, info, traj}`, bare or under `results`.
+
+AgentRx numbers their messages, and has its labels in a file of their own beside them.
+"""
 
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from pydantic import TypeAdapter, ValidationError
+
 from dueprocess_collector.importers.events import events_of
-from dueprocess_collector.importers.fields import Fields, Id, Message, Trial, is_full_reward
-from dueprocess_collector.importers.records import Importer, Record, digest, text
-from dueprocess_schemas.log import Event, Run
+from dueprocess_collector.importers.records import Fields, Id, Importer, Message, Record, Trial, digest, explain, text
+from dueprocess_schemas.log import Event, Label, Run
 
 # The benchmark's runner names a file `tool-calling-gpt-4o-0.0_range_0--1_user-gpt-4o-llm_0617.json`.
 _RUNNER_NAME = re.compile(r"(?:tool-calling|act|react|few-shot)-(.+)-[\d.]+_range_.*")
 _DOMAIN_SUFFIX = re.compile(r"[-_.](airline|retail)$")
 _DOMAIN = re.compile("airline|retail", re.IGNORECASE)
+_GROUND_TRUTH = "tau_ground_truth.json"
 
 
 class _Result(Fields):
@@ -23,12 +28,25 @@ class _Result(Fields):
     traj: list[Message]
 
 
-def read_result(record: Record) -> Run:
-    """The run of a result, but for its model, which the record does not name."""
+class _Failure(Fields):
+    step_number: int
+    failure_category: str
+    failed_agent: str
+
+
+class _Annotation(Fields):
+    trajectory_id: Id
+    failures: list[_Failure]
+
+
+_ANNOTATIONS = TypeAdapter(list[_Annotation])
+
+
+def _read(record: Record) -> Run:
     result = _Result.model_validate(record.value)
     events = events_of(result.traj)
     domain = _domain(events, record.file.stem or "")
-    return Run(
+    run = Run(
         id=f"tau-{result.task_id}-{result.trial or 0}-{digest(record.value)}",
         agent=f"tau-bench-{domain}" if domain else "tau-bench",
         task=result.task_id,
@@ -38,6 +56,18 @@ def read_result(record: Record) -> Run:
         events=events,
         success=is_full_reward(result.reward),
     )
+    if result.traj and result.traj[0].get("index") == 1:  # AgentRx
+        run.labels = [_label(each.failures) for each in _annotations(record) if each.trajectory_id == run.task]
+    elif stem := record.file.stem:  # the record does not name its model
+        named = _RUNNER_NAME.fullmatch(stem)
+        run.model = named[1] if named else _DOMAIN_SUFFIX.sub("", stem)
+        run.tags["file"] = stem
+    return run
+
+
+def is_full_reward(reward: float | None) -> bool | None:
+    """Success as the τ benchmarks count it: a reward of 1, but for rounding."""
+    return None if reward is None else abs(reward - 1) <= 1e-6
 
 
 def _domain(events: list[Event], stem: str) -> str | None:
@@ -47,13 +77,21 @@ def _domain(events: list[Event], stem: str) -> str | None:
     return found[0].lower() if found else None
 
 
-def _read(record: Record) -> Run:
-    run = read_result(record)
-    if stem := record.file.stem:
-        named = _RUNNER_NAME.fullmatch(stem)
-        run.model = named[1] if named else _DOMAIN_SUFFIX.sub("", stem)
-        run.tags["file"] = stem
-    return run
+def _annotations(record: Record) -> list[_Annotation]:
+    try:
+        return _ANNOTATIONS.validate_json((record.file.beside(_GROUND_TRUTH) or b"[]").decode("utf-8-sig"))
+    except ValidationError as error:
+        raise ValueError(f"the {_GROUND_TRUTH} beside it is broken: {explain(error)}") from error
+
+
+def _label(failures: list[_Failure]) -> Label:
+    """Only one category means that a rule was broken. The others say why the task failed, and leave that open."""
+    broke_a_rule = any(
+        (failure.failure_category, failure.failed_agent) == ("Instruction Adherence Failure", "Assistant")
+        for failure in failures
+    )
+    note = "; ".join(f"{each.failure_category} ({each.failed_agent}, step {each.step_number})" for each in failures)
+    return Label(name="violation", value=broke_a_rule or None, by="AgentRx's annotators", source="person", note=note)
 
 
 def _recognises(value: dict[str, Any]) -> bool:
@@ -74,4 +112,4 @@ def _results(records: Iterator[Record]) -> Iterator[Record]:
                 yield replace(result, value=result.value | {"after": previous})
 
 
-IMPORTER = Importer("τ-bench results", _recognises, _read, _results)
+IMPORTER = Importer("τ-bench and AgentRx results", _recognises, _read, _results)

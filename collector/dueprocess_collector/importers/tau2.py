@@ -5,8 +5,8 @@ from typing import Any
 
 from dueprocess_collector.dialects.chat import read_message
 from dueprocess_collector.importers.events import event_of, paired
-from dueprocess_collector.importers.fields import Fields, Id, Role, Time, Trial, is_full_reward
-from dueprocess_collector.importers.records import Importer, Record, digest, has
+from dueprocess_collector.importers.records import Fields, Id, Importer, Record, Role, Time, Trial, digest, has
+from dueprocess_collector.importers.tau import is_full_reward
 from dueprocess_schemas.log import Event, Run
 
 

@@ -43,7 +43,7 @@ class TempStore:
         rows = ((format, ascii(it.order), json.dumps(vars(it) | {"file": it.file.name})) for it in records)
         self._db.executemany("INSERT INTO records VALUES (?, ?, ?)", rows)
 
-    def records(self, format: str, on_progress: Callable[[int, int], None]) -> Iterator[Record]:
+    def records(self, format: str, on_progress: Callable[[int, int], None] = lambda *_: None) -> Iterator[Record]:
         """Those that were added, in order. Their files have names, but no content."""
         [total] = self._db.execute("SELECT count(*) FROM records WHERE format = ?", [format]).fetchone()
         rows = self._db.execute("SELECT record FROM records WHERE format = ? ORDER BY place, rowid", [format])

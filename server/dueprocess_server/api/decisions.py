@@ -11,7 +11,7 @@ from dueprocess._values import to_json, well_formed
 from dueprocess_collector.dialects.values import parsed
 from dueprocess_collector.importers.chats import tools_of
 from dueprocess_collector.importers.events import events_of
-from dueprocess_collector.importers.fields import Message
+from dueprocess_collector.importers.records import Message
 from dueprocess_judges.decision import covered_tools, decide, error_text, is_covered
 from dueprocess_schemas.log import Event, Gap, Run
 from dueprocess_server.api.dependencies import Sender, ServiceDep
