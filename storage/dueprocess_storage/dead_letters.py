@@ -10,6 +10,8 @@ from dueprocess_storage.deleting import rewrite
 from dueprocess_storage.store import Row, Store
 from dueprocess_storage.stream import Topic
 
+_BY_IDS = "project = {project:String} AND id IN {ids:Array(String)}"
+
 
 class DeadLetter(NamedTuple):
     project: str
@@ -68,20 +70,12 @@ def list_dead_letters(store: Store, project: str) -> list[Row]:
 
 
 def read_dead_letters(store: Store, project: str, ids: Collection[str]) -> list[DeadLetter]:
-    sql = """
-        SELECT topic, reason, payload, toUnixTimestamp64Milli(received_at) FROM dead_letters FINAL
-        WHERE project = {project:String} AND id IN {ids:Array(String)}
-    """
+    sql = f"SELECT topic, reason, payload, toUnixTimestamp64Milli(received_at) FROM dead_letters FINAL WHERE {_BY_IDS}"
     rows = store.rows_in(sql, ids, {"project": project})
     return [DeadLetter(project, topic, why, base64.b64decode(payload), at) for topic, why, payload, at in rows]
 
 
 def forget(store: Store, project: str, ids: Collection[str], before: int) -> None:
     """Delete letters received before a time. One that was replayed and failed again is newer, and stays."""
-    rewrite(
-        store,
-        "dead_letters",
-        "project = {project:String} AND id IN {ids:Array(String)}"
-        " AND received_at < fromUnixTimestamp64Milli({before:Int64})",
-        {"project": project, "ids": list(ids), "before": before},
-    )
+    where = f"{_BY_IDS} AND received_at < fromUnixTimestamp64Milli({{before:Int64}})"
+    rewrite(store, "dead_letters", where, {"project": project, "ids": list(ids), "before": before})

@@ -14,9 +14,8 @@ from kafka.admin import OffsetSpec
 
 from dueprocess._attributes import KAFKA_PROJECT_HEADER
 from dueprocess_schemas.errors import Unavailable
-from dueprocess_storage import kafka_groups  # noqa: F401
 from dueprocess_storage.expired_records import Offsets
-from dueprocess_storage.kafka_batches import Unreadable
+from dueprocess_storage.kafka_patches import Unreadable
 from dueprocess_storage.stream import (
     DEFAULT_PROJECT,
     POLL_BYTES,
@@ -61,7 +60,7 @@ class KafkaStream:
             "reconnect_backoff_max_ms": 1000,
             **(security or {}),
         }
-        self._inspecting = threading.Lock()
+        self._inspecting = threading.RLock()
         with _unavailable_on_failure(f"Kafka at {hosts}"):
             self._admin = kafka.KafkaAdminClient(request_timeout_ms=_TIMEOUT_MS, **self._options)
             self._create_topics(partitions)
@@ -106,8 +105,7 @@ class KafkaStream:
 
     def oldest(self, group: Group) -> int | None:
         with self._inspecting, _unavailable_on_failure():
-            waiting = self._uncommitted(group)
-            if not waiting:
+            if not (waiting := self.waiting(group)):
                 return None
             with self._inspector.fetching() as inspector:
                 inspector.assign(list(waiting))
@@ -132,9 +130,10 @@ class KafkaStream:
     def check_room(self) -> None:
         """Only a refusal tells."""
 
-    def waiting(self, group: Group) -> dict[object, range]:
+    def waiting(self, group: Group) -> dict[Any, range]:
         with self._inspecting, _unavailable_on_failure():
-            return self._uncommitted(group)
+            waiting = {p: range(max(at.start, at.committed or 0), at.end) for p, at in self._offsets(group).items()}
+        return {partition: offsets for partition, offsets in waiting.items() if offsets}
 
     def roll_segments(self) -> None:
         """Only an append closes a segment that is due, so each partition gets an empty request."""
@@ -167,11 +166,6 @@ class KafkaStream:
             with suppress(errors.TopicAlreadyExistsError):  # another process was first
                 self._admin.create_topics({name: {"num_partitions": partitions, "configs": _TOPIC_CONFIG}})
         self._admin.wait_for_topics(names)
-
-    def _uncommitted(self, group: Group) -> dict[Any, range]:
-        """The offsets that wait, for each partition that has some."""
-        waiting = {p: range(max(at.start, at.committed or 0), at.end) for p, at in self._offsets(group).items()}
-        return {partition: offsets for partition, offsets in waiting.items() if offsets}
 
     def _offsets(self, group: Group) -> dict[Any, Offsets]:
         partitions = [

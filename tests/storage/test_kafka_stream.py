@@ -74,7 +74,7 @@ def test_a_batch_that_cannot_be_read_is_one_record_that_says_why(topic, monkeypa
         def encode(self, *_):
             return b"\xff"
 
-    monkeypatch.setattr("dueprocess_storage.kafka_batches.MAX_BATCH_BYTES", 100_000)
+    monkeypatch.setattr("dueprocess_storage.kafka_patches.MAX_BATCH_BYTES", 100_000)
     topic.produce(b"a", headers=[(NotText("k"), b"")])
     topic.produce(b"b" * 200_000, compression_type="zstd")
     topic.produce(b"c", headers=[("dueprocess-project", b"p" * 200_000)])

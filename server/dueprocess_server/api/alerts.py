@@ -83,9 +83,8 @@ def unsilence(service: ServiceDep, caller: Reviewer, silence_id: str, by: Name |
     if silence_id not in {each.id for each in active_silences(service.store, caller.project)}:
         raise HTTPException(404, f"no silence in force has the id {silence_id!r}")
     record(service.store, caller, "end-silence", f"silence {silence_id}")
-    end_silence(
-        service.store, caller.project, silence_id, Review(who=caller.signature(by)["who"]).signed(by or caller.name)
-    )
+    ended_by = Review(who=caller.signature(by)["who"]).signed(by or caller.name)
+    end_silence(service.store, caller.project, silence_id, ended_by)
     return {"id": silence_id}
 
 

@@ -21,7 +21,6 @@ from dueprocess_server.api import (
     reports,
     reviews,
     runs,
-    sql,
 )
 from dueprocess_server.api.errors import ANSWERED, error_response
 from dueprocess_server.service import Service
@@ -35,7 +34,7 @@ def create_app(service: Service) -> FastAPI:
     app.add_middleware(Authentication, service, sessions, SignOn(service.settings))
     app.include_router(health.router)
     if "api" in service.settings.role:
-        on_runs = (runs, reviews, problems, reports, compare, ask, sql)
+        on_runs = (runs, reviews, problems, reports, compare, ask)
         for routes in (*on_runs, dead_letters, alerts, policy, decisions, erasures, access):
             app.include_router(routes.router)
         console.mount(app)

@@ -123,9 +123,8 @@ def replay(service: ServiceDep, caller: Admin, request: Replay) -> Replayed:
     page, cursor = list_runs(service.store, caller.project, request.runs, _PAGE, request.cursor)
     # Such a run may have crashed a judge's process, so this one leaves it alone.
     stale = [run.id for run in page if any(gap.kind == "not_judged" for gap in run.gaps)]
-    job = Job(
-        caller.project, {run.id: Request("replay") for run in page if run.id not in stale}, policy_files(policies)
-    )
+    requests = {run.id: Request("replay") for run in page if run.id not in stale}
+    job = Job(caller.project, requests, policy_files(policies))
     judge = BatchJudge(service.redactor, has_model=service.settings.has_model)
     judged: dict[str, Run] = {}
     frozen = 0
@@ -134,10 +133,9 @@ def replay(service: ServiceDep, caller: Admin, request: Replay) -> Replayed:
         frozen += len(result.frozen)
         stale += [*result.failed, *(each.run_id for each in result.questionnaires)]
     replayed = Replayed(version=policies.version, runs=len(judged), frozen=frozen, next=cursor)
-    for each in (
-        each for run in judged.values() for each in run.checks if each.shadow and each.status != "not_checked"
-    ):
-        replayed.shadow[each.check] = replayed.shadow.get(each.check, 0) + (each.status == "found")
+    for each in (each for run in judged.values() for each in run.checks):
+        if each.shadow and each.status != "not_checked":
+            replayed.shadow[each.check] = replayed.shadow.get(each.check, 0) + (each.status == "found")
     for before in page:
         if (after := judged.get(before.id, before)) != before and before.id not in stale:
             stale.append(before.id)

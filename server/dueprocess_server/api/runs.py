@@ -1,4 +1,4 @@
-"""Runs, their outcomes, their history and their export."""
+"""Runs, their outcomes, their history, their export, and SQL over them."""
 
 import os
 import time
@@ -20,6 +20,7 @@ from dueprocess_storage.access_log import record
 from dueprocess_storage.judgements import read_policy_texts
 from dueprocess_storage.keys import shared_secret
 from dueprocess_storage.spans import count_spans
+from dueprocess_storage.user_sql import run_sql
 
 router = APIRouter(prefix="/api/v1")
 
@@ -131,3 +132,18 @@ def export(service: ServiceDep, caller: Reader, query: Annotated[ExportQuery, Qu
     exported = [redacted(whole[run.id], redactor.text) for run in listed if run.id in whole]
     record(service.store, caller, "export", runs=whole)
     return Response(Page(runs=exported, next=cursor).model_dump_json(), media_type="application/json")
+
+
+class Sql(BaseModel):
+    query: str = Field(max_length=20_000)
+    format: str = "JSONEachRow"
+
+
+@router.post("/sql")
+def sql(service: ServiceDep, caller: Reader, request: Sql) -> Response:
+    """One SELECT over the project's `runs`, `findings` and `events`, for an embedded store that the service holds."""
+    if not service.store.local:
+        raise HTTPException(409, "the store is a ClickHouse server: query it with `dueprocess sql --clickhouse URL`")
+    record(service.store, caller, "sql")  # not its text, which may name a user and would never be erased
+    result = run_sql(service.store, caller.project, request.query, request.format)
+    return Response(result, media_type="application/octet-stream")

@@ -1,7 +1,10 @@
-"""Reading Kafka's record batches so that a bad one costs only itself.
+"""Replacements for the parts of kafka-python that have a fault and no option. Importing this module installs them.
 
-kafka-python inflates a batch to any size, and when it fails on one it says neither where that is nor how to pass it.
-It has no option for either, so importing this module replaces its class of batches and three of its decompressors.
+It inflates a batch to any size, and when it fails on one it says neither where that is nor how to pass it. Here a bad
+batch costs only itself.
+
+When a poll's timeout cuts the joining of a group short, it may forget the join, and own nothing. If the join ends
+before the next poll, it throws the answer away and joins anew, which on a slow link never ends.
 """
 
 from collections.abc import Iterator
@@ -10,6 +13,7 @@ from typing import Any
 
 import pyarrow as pa
 from kafka import errors
+from kafka.consumer import group
 from kafka.record import default_records, memory_records
 
 MAX_BATCH_BYTES = 128 << 20
@@ -51,6 +55,25 @@ def _inflate(codec: str, payload: bytes) -> bytes:
     return bytes(plain)
 
 
+class _Coordinator(group.ConsumerCoordinator):  # type: ignore[misc]
+    _joined: tuple[object, bytes] = (None, b"")
+    """The generation and assignment of a join that no poll has taken up."""
+
+    def need_rejoin(self) -> bool:
+        return bool(self.rejoining or super().need_rejoin())
+
+    async def _do_join_and_sync_async(self) -> bytes:
+        if self._joined[0] is not self._generation:
+            assignment = await super()._do_join_and_sync_async()
+            self._joined = (self._generation, assignment)
+        return self._joined[1]
+
+    async def _on_join_complete_async(self, *joined: Any) -> None:
+        self._joined = (None, b"")
+        await super()._on_join_complete_async(*joined)
+
+
+group.ConsumerCoordinator = _Coordinator
 memory_records.DefaultRecordBatch = _Batch
 # Snappy needs no limit: it cannot shrink anything to less than a twenty-second.
 for _codec in ("gzip", "lz4", "zstd"):
