@@ -18,6 +18,8 @@ def main() -> None:
             file=sys.stderr,
         )
         sys.exit(2)
+    finally:
+        gc.freeze()  # else Python spends a quarter of a second collecting what the process's end frees anyway
 
 
 if __name__ == "__main__":
