@@ -7,7 +7,9 @@ from datetime import datetime
 import psutil
 import pytest
 from playwright.sync_api import expect
+from rich.console import Console
 
+from dueprocess_server.demo.runner import _SHOWN, _table
 from tests.support.browser import chromium, tab
 from tests.support.service import Running
 from tests.support.waiting import until
@@ -92,3 +94,11 @@ def test_ctrl_c_leaves_no_process_and_no_data_behind_also_with_keys_on(tmp_path)
     assert not any(child.is_running() for child in children)
     assert not list(scratch.glob("dueprocess-demo-*"))
     assert not (tmp_path / ".dueprocess").exists()
+
+
+def test_the_live_rates_stay_whole_in_80_columns_after_a_thousand_runs(capsys):
+    rates = {name: {"rate": 0.872, "count": 1297, "of": 1488} for name in _SHOWN}
+    Console(width=80).print(_table([{"agent": "support-cedar-enforced", **rates}]))
+    printed = capsys.readouterr().out
+    assert printed.count("1,297/1,488") == len(_SHOWN)
+    assert "…" not in printed

@@ -66,9 +66,10 @@ def _news(alert: dict[str, Any]) -> str:
 
 
 def _table(groups: list[dict[str, Any]]) -> Table:
-    table = Table("agent", title="Live rates of the simulated agents", title_justify="left", box=None, pad_edge=False)
+    table = Table(title="Live rates of the simulated agents", title_justify="left", box=None, padding=(0, 1, 0, 0))
+    table.add_column("agent", overflow="fold")
     for name in _SHOWN:
-        table.add_column(name.replace("_", "\n"), justify="right")
+        table.add_column(name.replace("_", "\n"), justify="right", no_wrap=True)
     for group in groups:
         rates = (group[name] for name in _SHOWN)
         table.add_row(group["agent"], *(f"{percent(r['rate'])}\n{fraction(r['count'], r['of'])}" for r in rates))
