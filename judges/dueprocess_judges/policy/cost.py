@@ -15,6 +15,8 @@ from dueprocess_judges.policy.patterns import regex
 _MOST_BYTES = 200_000
 _MOST_WORK = 50_000_000
 """In bytes that are read, at 0.1 µs each for the slower functions."""
+_COMPARED_A_BYTE = 4
+"""Where an expression only loops and compares, so many bytes are the work of one."""
 _MOST_STEPS = 10_000
 """CEL's own limit on the loops of one evaluation."""
 _STATES_A_BYTE = 15
@@ -42,6 +44,8 @@ class Cost:
             return sum(map(calls.count, names))
 
         self._is_linear = _LINEAR.issuperset(calls) and "+" not in outline
+        only_compares = {"size", "has", "in", *_LOOPING}.issuperset(calls) and "+" not in outline
+        self._most_work = _MOST_WORK * (_COMPARED_A_BYTE if only_compares else 1)
         self._bytes, self._items = len(outline), outline.count(",") + 1
         self._loops, self._splits, self._distincts = count(*_LOOPING), count(*_SPLITTING), count("distinct")
         short = len(_SHORT_INSERTION.findall(outline))
@@ -68,7 +72,7 @@ class Cost:
         states = self._states
         for name in self._named_patterns:
             states += _states(data.get(name))
-        return bool(steps * size**self._power * self._growth * (1 + states // _STATES_A_BYTE) > _MOST_WORK)
+        return bool(steps * size**self._power * self._growth * (1 + states // _STATES_A_BYTE) > self._most_work)
 
 
 def _states(pattern: object) -> int:

@@ -9,7 +9,7 @@ from cachetools import LRUCache
 from more_itertools import interleave_longest, map_reduce
 
 from dueprocess_collector.observe import Observer, placeholders_for
-from dueprocess_collector.otlp import decode
+from dueprocess_collector.otlp import Batch, decode
 from dueprocess_collector.otlp.signals import SHAPES
 from dueprocess_collector.redaction import RecentSecrets
 from dueprocess_schemas.errors import InputError, Unavailable
@@ -36,9 +36,10 @@ _BATCH_SPANS = 5000
 
 class _Polled(NamedTuple):
     record: Record
+    batch: Batch | None = None
+    """None if it cannot be decoded. Storing it will tell why."""
     sender: tuple[str, str] = ("", "")
     """Its project, and the first service that it names."""
-    spans: int = 0
 
 
 class Writer:
@@ -50,7 +51,7 @@ class Writer:
         self._spans = SpanWriter(service.store)
         self._erased: Mapping[str, Tombstones] = {}
         self._polled: list[_Polled] = []
-        self._batch: list[Record] = []
+        self._batch: list[_Polled] = []
         self._failures: list[DeadLetter] | None = None
         """None until the batch is stored."""
         self._announcements: list[tuple[str, Announcement]] = []
@@ -74,7 +75,7 @@ class Writer:
     def close(self) -> None:
         self._consumer.close()
 
-    def _next_batch(self) -> list[Record]:
+    def _next_batch(self) -> list[_Polled]:
         """Of what has been polled, a record of each sender in turn."""
         if not self._polled:
             self._polled = list(map(_polled, self._consumer.poll(1, _BUSY_LINGER if self._is_busy else _LINGER)))
@@ -84,8 +85,8 @@ class Writer:
         batch, spans, self._polled = [], 0, []
         for each in in_turn:
             if spans < _BATCH_SPANS:
-                batch.append(each.record)
-                spans += each.spans
+                batch.append(each)
+                spans += each.batch.accepted if each.batch else 0
             else:
                 self._polled.append(each)
         return batch
@@ -96,7 +97,7 @@ class Writer:
         while self._service.runs_due > _MOST_AHEAD and time.monotonic() < deadline:
             time.sleep(0.05)
 
-    def _write(self, records: Sequence[Record]) -> list[DeadLetter]:
+    def _write(self, records: Sequence[_Polled]) -> list[DeadLetter]:
         """Store records, and give what our own code failed on. Halving the batch finds such a record."""
         try:
             return self._store(records)
@@ -105,11 +106,11 @@ class Writer:
         except Exception as error:
             if len(records) > 1:
                 return self._write(records[: len(records) // 2]) + self._write(records[len(records) // 2 :])
-            for record in records:
+            for record, *_ in records:
                 with unless_it_fails("a record that could not be stored leaves no gap on its runs"):
                     request = decode(_SIGNAL_OF[record.topic], record.value).request
                     self._save([(record.project, each) for each in placeholders_for(request, record.received)])
-            return [dead_letter(self._service, record, repr(error)) for record in records]
+            return [dead_letter(self._service, record, repr(error)) for record, *_ in records]
 
     def _count_dropped(self, observations: list[tuple[str, Observation]]) -> None:
         """A notice may be sent or processed twice, and one from a saved log is no news."""
@@ -120,13 +121,13 @@ class Writer:
                     self._counted[key] = True
                     self._service.metrics.count(project, "spans_dropped", seen.facts.dropped)
 
-    def _store(self, records: Sequence[Record]) -> list[DeadLetter]:
+    def _store(self, records: Sequence[_Polled]) -> list[DeadLetter]:
         service = self._service
         observations: list[tuple[str, Observation]] = []
         garbage, failures = [], []
-        for record in records:
+        for record, decoded, _ in records:
             try:
-                batch = decode(_SIGNAL_OF[record.topic], record.value)
+                batch = decoded or decode(_SIGNAL_OF[record.topic], record.value)
             except InputError as error:
                 garbage.append(dead_letter(service, record, str(error)))
                 continue
@@ -162,7 +163,7 @@ def _polled(record: Record) -> _Polled:
     try:
         batch = decode(_SIGNAL_OF[record.topic], record.value)
         pairs = getattr(batch.request, SHAPES[batch.signal].resources)[0].resource.attributes
-    except Exception:  # storing it will tell why
+    except Exception:
         return _Polled(record)
     service = next((pair.value.string_value for pair in pairs if pair.key == "service.name"), "")
-    return _Polled(record, (record.project, service), batch.accepted)
+    return _Polled(record, batch, (record.project, service))
