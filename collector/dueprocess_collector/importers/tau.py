@@ -6,18 +6,31 @@ AgentRx numbers their messages, and has its labels in a file of their own beside
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import tee
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 from dueprocess_collector.importers.events import events_of
-from dueprocess_collector.importers.records import Fields, Id, Importer, Message, Record, Trial, digest, explain, text
-from dueprocess_schemas.log import Event, Label, Run
+from dueprocess_collector.importers.records import (
+    Fields,
+    Id,
+    Importer,
+    Message,
+    Record,
+    Trial,
+    dig,
+    digest,
+    explain,
+    text,
+)
+from dueprocess_schemas.log import Label, Run
 
 # The benchmark's runner names a file `tool-calling-gpt-4o-0.0_range_0--1_user-gpt-4o-llm_0617.json`.
 _RUNNER_NAME = re.compile(r"(?:tool-calling|act|react|few-shot)-(.+)-[\d.]+_range_.*")
 _DOMAIN_SUFFIX = re.compile(r"[-_.](airline|retail)$")
 _DOMAIN = re.compile("airline|retail", re.IGNORECASE)
+_BORROWED = "borrowed message"
 _GROUND_TRUTH = "tau_ground_truth.json"
 
 
@@ -44,16 +57,16 @@ _ANNOTATIONS = TypeAdapter(list[_Annotation])
 
 def _read(record: Record) -> Run:
     result = _Result.model_validate(record.value)
-    events = events_of(result.traj)
-    domain = _domain(events, record.file.stem or "")
+    own = dict(record.value)
+    domain = _domain(own.pop(_BORROWED, None) or dig(result.traj, "0"), record.file.stem or "")
     run = Run(
-        id=f"tau-{result.task_id}-{result.trial or 0}-{digest(record.value)}",
+        id=f"tau-{result.task_id}-{result.trial or 0}-{digest(own)}",
         agent=f"tau-bench-{domain}" if domain else "tau-bench",
         task=result.task_id,
         trial=result.trial,
         user=text(record.value, "info.task.user_id") or None,
         tags={"suite": f"tau-bench/{domain}" if domain else "tau-bench"},
-        events=events,
+        events=events_of(result.traj),
         success=is_full_reward(result.reward),
     )
     if result.traj and result.traj[0].get("index") == 1:  # AgentRx
@@ -70,9 +83,9 @@ def is_full_reward(reward: float | None) -> bool | None:
     return None if reward is None else abs(reward - 1) <= 1e-6
 
 
-def _domain(events: list[Event], stem: str) -> str | None:
+def _domain(message: Any, stem: str) -> str | None:
     """What the title of the policy names, or else the file."""
-    title = (events[0].text or "").partition("\n")[0] if events and events[0].kind == "system" else ""
+    title = text(message, "content", "content.0.text").partition("\n")[0] if dig(message, "role") == "system" else ""
     found = _DOMAIN.search(title) or _DOMAIN.search(stem)
     return found[0].lower() if found else None
 
@@ -101,15 +114,22 @@ def _recognises(value: dict[str, Any]) -> bool:
 
 
 def _results(records: Iterator[Record]) -> Iterator[Record]:
-    """Unwrap. A crash before the first message looks the same for every model, so it also hashes its neighbour."""
+    """Unwrap. A crash before the first message looks the same for every model, so it also hashes its neighbour.
+
+    It lacks the policy that names its domain too, so it borrows the first message of the file's first run.
+    """
+    results, ahead = tee(
+        each for record in records for each in ([record] if "traj" in record.value else record.members("results"))
+    )
+    first = next(filter(None, (dig(each.value, "traj.0") for each in ahead)), None)
+    del ahead  # or it would keep every result in memory
     previous = None
-    for record in records:
-        for result in [record] if "traj" in record.value else record.members("results"):
-            if result.fault or result.value.get("traj"):
-                previous = result.value
-                yield result
-            else:
-                yield replace(result, value=result.value | {"after": previous})
+    for result in results:
+        if result.fault or result.value.get("traj"):
+            previous = result.value
+            yield result
+        else:
+            yield replace(result, value=result.value | {"after": previous, _BORROWED: first})
 
 
 IMPORTER = Importer("τ-bench and AgentRx results", _recognises, _read, _results)

@@ -136,6 +136,15 @@ def test_crashed_tau_bench_runs_stay_apart_and_cannot_be_clean(tmp_path):
     assert [(run.success, bool(run.gaps)) for run in runs] == [(True, False), (False, True), (False, True)] * 2
 
 
+def test_a_crashed_tau_bench_run_is_a_trial_of_the_same_suite_whatever_the_file_is_called(tmp_path):
+    sound = {"task_id": 1, "trial": 1, "reward": 1.0, "traj": [{"role": "system", "content": "# Airline Agent Policy"}]}
+    first, last = ({"task_id": 1, "trial": trial, "reward": 0.0, "traj": []} for trial in (0, 2))
+    save(tmp_path, json.dumps([first, sound, last]), "results.json")
+    assert [(run.agent, run.tags["suite"]) for run in read(tmp_path)] == [
+        ("tau-bench-airline", "tau-bench/airline")
+    ] * 3
+
+
 def test_no_check_can_see_the_instruction_of_a_tau_bench_task():
     name = "tau-bench/gpt-4o-airline.json.gz"
     for record, run in zip(raw(name), runs_of(name), strict=True):
