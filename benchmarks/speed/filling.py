@@ -73,7 +73,8 @@ def _make_templates(store):
     """A copy of each run for each agent. Gives the number of runs."""
 
     def renamed(text):
-        rules = f"replaceAll({text}, 'airline/', concat({_AGENT}, '/'))"
+        # In the JSON of a summary, a backslash comes before the slash.
+        rules = rf"replaceRegexpAll({text}, 'airline(\\\\?/)', concat({_AGENT}, '\\1'))"
         return f"""replaceAll({rules}, '"airline"', toJSONString({_AGENT}))"""
 
     summaries = (f"toLowCardinality({renamed(f'run.{name}')}) AS {name}" for name in ("outcomes", "sight", "found"))
