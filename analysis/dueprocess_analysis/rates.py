@@ -12,7 +12,16 @@ import numpy as np
 
 from dueprocess_analysis.profile import Profile
 from dueprocess_analysis.rate_definitions import CHECK_APART, CHECK_JOIN, CHECK_RATE, RATES
-from dueprocess_analysis.weights import DRAW, RUN_COUNT, SUMMARIES, Cells, by_chance_sql, by_stratum_sql, summarised
+from dueprocess_analysis.weights import (
+    DRAW,
+    NUMBERS,
+    RUN_COUNT,
+    SUMMARIES,
+    Cells,
+    by_chance_sql,
+    by_stratum_sql,
+    summarised,
+)
 from dueprocess_schemas.errors import InputError
 from dueprocess_schemas.sampling import Draw
 
@@ -28,7 +37,6 @@ _MOST_GROUPS = 100_000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _STORED = (*SUMMARIES["flags"], "stratum")
 """The fields of a profile that `RATES` and their weights read."""
-_NUMBERS = (RUN_COUNT, "inverses", "inverse_squares")
 
 
 def dimensions(names: Sequence[str]) -> list[str]:
@@ -111,7 +119,7 @@ def check_rates_sql(where: str, keys: Mapping[str, str]) -> str:
 def _cells_sql(where: str, keys: Mapping[str, str]) -> str:
     """A row for each group, with its cells as arrays."""
     profiles = f"groupArray(toJSONString(({', '.join(_STORED)}))) AS profiles"
-    return _by(list(keys), [profiles, *(f"groupArray({name}) AS all_{name}" for name in _NUMBERS)], _alike(where, keys))
+    return _by(list(keys), [profiles, *(f"groupArray({name}) AS all_{name}" for name in NUMBERS)], _alike(where, keys))
 
 
 def _cells(table: "pa.Table") -> Cells:
@@ -119,7 +127,7 @@ def _cells(table: "pa.Table") -> Cells:
     coded, unused = lists.flatten().dictionary_encode(), dict.fromkeys(Profile._fields)
     fields = (dict(zip(_STORED, json.loads(text), strict=True)) for text in coded.dictionary.to_pylist())
     places = (each.to_numpy().astype(int) for each in (coded.indices, lists.value_parent_indices()))
-    numbers = (table[f"all_{name}"].combine_chunks().flatten().to_numpy().astype(float) for name in _NUMBERS)
+    numbers = (table[f"all_{name}"].combine_chunks().flatten().to_numpy().astype(float) for name in NUMBERS)
     return Cells([Profile._make((unused | each).values()) for each in fields], len(table), *places, *numbers)
 
 

@@ -20,6 +20,7 @@ from dueprocess_analysis.profile import Profile
 from dueprocess_schemas.sampling import FLAGGED, Draw
 
 RUN_COUNT = "run_count"
+NUMBERS = (RUN_COUNT, "inverses", "inverse_squares")
 _TEXT, _FLAG, _NAMES = "String", "Nullable(Bool)", "Array(String)"
 
 DRAW = f"stratum % {FLAGGED}"

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from dueprocess_schemas.log import FindingKind, Review, Severity
 from dueprocess_storage.judgements import milliseconds
-from dueprocess_storage.runs import AT_TIMES, RunFilter
+from dueprocess_storage.runs import AT_TIMES, RunFilter, read_latest
 from dueprocess_storage.store import Row, Store, tuples
 
 Action = Literal["acknowledge", "note", "resolve", "reopen", "dismiss", "restore"]
@@ -26,6 +26,8 @@ _CITED = """
         agent, tool, clause
     FROM findings
 """
+_TIMES = "min(ended_at) AS earliest, max(ended_at) AS last"
+_SEEN = "min(earliest) AS first_seen, max(last) AS last_seen, maxOrNullIf(last, NOT is_dismissed) AS last_standing"
 _AT = "fromUnixTimestamp64Milli({at:Int64})"
 # It goes by when a finding's last event happened, which no replay, import or later turn changes, and which cannot be
 # after its receipt. An imported run with no times is dated by its receipt, and that shows nothing.
@@ -96,34 +98,37 @@ def grouped_findings(where: str, columns: str, *keys: str) -> str:
 def count_problems(store: Store, project: str, which: RunFilter, bucket: int) -> list[Row]:
     """The problems of these runs, less their texts. Those that need attention come first."""
     where, params = which.where(project)
-    start = f"intDiv(toUInt32(ended_at), {bucket:d}) * {bucket:d} AS start"
+    # ClickHouse groups twice as fast if all keys are of low cardinality.
+    start = f"toLowCardinality(intDiv(toUInt32(ended_at), {bucket:d}) * {bucket:d}) AS start"
     own = [f"AND {name} = {{{name}:String}}" for name in ("check", "kind", "problem") if name in params]
     sql = f"""
         SELECT problem AS id, `check`, kind, sum(copies * is_first) AS runs, sum(copies) AS findings,
             sumIf(copies, is_dismissed) AS dismissed, sumIf(copies, in_shadow AND NOT is_dismissed) AS shadow,
-            min(severity) AS severity, max(last_start) AS latest,
+            min(severity) AS severity, max(last_start) AS latest, {_SEEN},
             sumMap(map(CAST(version, 'String'), copies * is_first)) AS versions,
-            sumMap(map(start, copies * is_first)) AS trend
-        FROM {grouped_findings(where, "max(started_at) AS last_start", "version", start)}
+            sumMap(map(CAST(start, 'UInt64'), copies * is_first)) AS trend
+        FROM {grouped_findings(where, f"{_TIMES}, max(started_at) AS last_start", "version", start)}
         WHERE true {" ".join(own)} GROUP BY problem, `check`, kind
     """  # the names of the severities sort from the gravest
-    counted = store.query(sql, params)
-    sql = f"""
-        SELECT problem AS id, min(earliest) AS first_seen, max(last) AS last_seen,
-            maxOrNullIf(last, NOT is_dismissed) AS last_standing
-        FROM {grouped_findings(_PROJECT, "min(ended_at) AS earliest, max(ended_at) AS last")} GROUP BY problem
-    """
-    seen = {row["id"]: row for row in store.query(sql, params)} if counted else {}
+    rows = {row["id"]: row for row in store.query(sql, params)}
+    # All runs of a problem have its agent, check and kind, so those filters leave none of them out.
+    is_narrowed = params.keys() - {"project", "agent", "check", "kind", "problem", "since", "until"}
+    others = [RunFilter()] if is_narrowed else RunFilter(since=which.since, until=which.until).other_times()
+    for where, params in (each.where(project) for each in others if rows):
+        sql = f"SELECT problem, {_SEEN} FROM {grouped_findings(where, _TIMES)} GROUP BY problem"
+        for seen in store.query(sql, params):
+            if row := rows.get(seen["problem"]):
+                for name, pick in (("first_seen", min), ("last_seen", max), ("last_standing", max)):
+                    row[name] = pick(filter(None, (row[name], seen[name])), default=None)
     reviews = read_reviews(store, project)
-    rows = [row | seen[row["id"]] for row in counted if row["id"] in seen]
-    for row in rows:
+    for row in rows.values():
         row["state"] = _state(store, project, row, reviews.get(row["id"], []))
 
     def urgency(row: Row) -> tuple[int, bool, str, int, str]:
         is_apart = row["findings"] == row["dismissed"] + row["shadow"]
         return get_args(State).index(row["state"]), is_apart, row["severity"], -row["runs"], row["id"]
 
-    return sorted(rows, key=urgency)
+    return sorted(rows.values(), key=urgency)
 
 
 def _state(store: Store, project: str, row: Row, reviews: Sequence[ProblemReview]) -> State:
@@ -145,8 +150,8 @@ def with_examples(store: Store, project: str, which: RunFilter, rows: Sequence[R
     where, params = which.where(project)
     starts = [row["latest"] for row in rows]
     for row in rows if count > 1 else ():
-        sql = f"SELECT started_at FROM runs WHERE {where} AND {_OF_PROBLEM} ORDER BY started_at DESC LIMIT {count:d}"
-        starts += [each["started_at"] for each in store.query(sql, params | {"problem": row["id"]})]
+        own = which.model_copy(update={"problem": row["id"]})
+        starts += [each["started_at"] for each in read_latest(store, project, own, count, "started_at", "started_at")]
     params |= {"times": sorted(set(map(milliseconds, starts))), "problems": [row["id"] for row in rows]}
     sql = f"""
         {_CITED} WHERE {_PROJECT} AND {AT_TIMES} AND problem IN {{problems:Array(String)}}
@@ -156,7 +161,7 @@ def with_examples(store: Store, project: str, which: RunFilter, rows: Sequence[R
     cited = map_reduce(store.query(sql, params), lambda row: row["problem"])
     # A run may have been judged again or erased since it was counted.
     found = ((row, cited[row["id"]]) for row in rows if row["id"] in cited)
-    return [Problem.model_validate(own[0] | row | {"examples": own[:count]}) for row, own in found]
+    return [Problem.model_validate(its[0] | row | {"examples": its[:count]}) for row, its in found]
 
 
 def problem_of(store: Store, project: str, run_id: str, finding: str) -> str | None:

@@ -4,7 +4,7 @@ import base64
 import json
 from collections.abc import Collection, Iterator
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import msgspec
 from pydantic import AfterValidator, BaseModel, Field, TypeAdapter
@@ -27,6 +27,7 @@ AT_TIMES = "started_at IN (SELECT fromUnixTimestamp64Milli(arrayJoin({times:Arra
 Order = Literal["started_at", "ended_at"]
 """What a list is sorted by, latest first. Only by start does a run that goes on keep its place between pages."""
 
+_Key = tuple[int, str]
 _TOOLS = TypeAdapter(list[Tool])
 _EVENT_COLUMNS = (
     *("event_kind", "event_tool", "event_body", "event_time"),
@@ -96,11 +97,19 @@ class RunFilter(BaseModel):
             conditions.append(f"tags[{{tag_name_{n}:String}}] = {{tag_value_{n}:String}}")
         return " AND ".join(conditions), params
 
+    def other_times(self) -> list[Self]:
+        """Filters for the runs that only `since` and `until` leave out."""
+        before = self.model_copy(update={"since": None, "until": self.since})
+        after = self.model_copy(
+            update={"since": self.until and max(self.until, self.since or self.until), "until": None}
+        )
+        return [each for each in (before, after) if each.since or each.until]
+
 
 _CONDITIONS = {
     "check": "has(finding_check, {check:String})",
     "kind": "has(finding_kind, {kind:String})",
-    "problem": "has(finding_problem, {problem:String})",
+    "problem": "position(problems, concat('[', toJSONString({problem:String}), ',')) > 0",
     "since": "ended_at >= fromUnixTimestamp64Milli({since:Int64})",
     "until": "ended_at < fromUnixTimestamp64Milli({until:Int64})",
     "found_by": "has(checks_found, {found_by:String}) AND NOT has(checks_apart, {found_by:String})",
@@ -148,7 +157,7 @@ def list_runs(
         where, params = _where_after(which, project, order, after)
         rows = _read(store, _AS_OF, "document", where, params | {"as_of": milliseconds(as_of)}, order, limit + 1)
     else:
-        rows = _read_current(store, project, which, order, after, limit + 1)
+        rows = read_latest(store, project, which, limit + 1, "document", order, after)
     runs = [Run.model_validate_json(row["document"]) for row in rows[:limit]]
     if len(rows) <= limit:
         return runs, None
@@ -182,11 +191,20 @@ def count_matching(store: Store, project: str, which: RunFilter, most: int | Non
     )
 
 
-def sample_runs(store: Store, project: str, which: RunFilter, size: int) -> tuple[list[str], int]:
-    """The ids of a random sample, and how many runs match. It never varies, and a larger one begins with it."""
+def sample_runs(store: Store, project: str, which: RunFilter, size: int) -> list[str]:
+    """The ids of a random sample. It never varies, and a larger one begins with it."""
     where, params = which.where(project)
     rows = store.query(f"SELECT run_id FROM runs WHERE {where} ORDER BY sipHash64(run_id) LIMIT {size:d}", params)
-    return [row["run_id"] for row in rows], count_matching(store, project, which)
+    return [row["run_id"] for row in rows]
+
+
+def with_time_range(store: Store, project: str, which: RunFilter) -> RunFilter:
+    """A filter for the same runs that says when they were. Only time spares a query the wide columns of other runs."""
+    where, params = which.where(project)
+    sql = (
+        f"SELECT min(ended_at) AS since, max(ended_at) + INTERVAL 1 MILLISECOND AS until FROM judgements WHERE {where}"
+    )
+    return which.model_copy(update=store.query(sql, params)[0])
 
 
 def called_tools(store: Store, project: str, which: RunFilter) -> set[str]:
@@ -213,12 +231,12 @@ def verdict_history(store: Store, project: str, run_id: str) -> list[Row]:
     return store.query(sql, {"project": project, "id": run_id})
 
 
-def _read_current(
-    store: Store, project: str, which: RunFilter, order: Order, after: tuple[int, str] | None, count: int
+def read_latest(
+    store: Store, project: str, which: RunFilter, count: int, column: str, order: Order, after: _Key | None = None
 ) -> list[Row]:
     """The keys come first, from the table itself, which can be read backwards until there are enough.
 
-    Some are of judgements that were replaced. The view drops those, and reads documents only around the keys.
+    Some are of judgements that were replaced. The view drops those, and reads the column only around the keys.
     """
     rows: list[Row] = []
     size = min(count + _SPARE_KEYS, _MOST_KEYS)
@@ -236,14 +254,14 @@ def _read_current(
         params |= {"times": sorted({key["start"] for key in keys}), "last_at": after[0], "last": after[1]}
         up_to_last = f"({order}, run_id) >= (fromUnixTimestamp64Milli({{last_at:Int64}}), {{last:String}})"
         around_keys = f"{where} AND {AT_TIMES} AND {up_to_last}"
-        rows += _read(store, "runs", "document", around_keys, params, order, count - len(rows))
+        rows += _read(store, "runs", column, around_keys, params, order, count - len(rows))
         if len(keys) < size:
             break
         size = min(size * 2, _MOST_KEYS)
     return rows
 
 
-def _where_after(which: RunFilter, project: str, order: Order, after: tuple[int, str] | None) -> tuple[str, Row]:
+def _where_after(which: RunFilter, project: str, order: Order, after: _Key | None) -> tuple[str, Row]:
     where, params = which.where(project)
     if after:
         where += f" AND {order} <= {_AT} AND ({order} < {_AT} OR run_id < {{after:String}})"
@@ -257,7 +275,7 @@ def _read(store: Store, source: str, column: str, where: str, params: Row, order
     return store.query(sql, params)
 
 
-def _read_cursor(cursor: str) -> tuple[int, str]:
+def _read_cursor(cursor: str) -> _Key:
     try:
         at, run_id = msgspec.json.decode(base64.urlsafe_b64decode(cursor), type=tuple[int, str])
         datetime.fromtimestamp(at / 1000, UTC)

@@ -228,6 +228,7 @@ def test_the_store_counts_what_python_does(one_store):
         return {(mark, task, cell.run, n): number for mark, task, cell in cells for n, number in enumerate(cell[1:])}
 
     for side, expected in zip(stored, ours, strict=True):
+        side.count_drivers()
         assert flat(side) == pytest.approx(flat(expected))
         assert side.decided == expected.decided
     found, expected = compare(*stored), compare(*ours)

@@ -51,6 +51,8 @@ class Side:
         self._offenders: defaultdict[str, list[Run]] = defaultdict(list)
         self.offenders: Callable[[str], Iterable[Run]] = self._offenders.__getitem__
         """Gives some runs in which a check has a finding."""
+        self.count_drivers: Callable[[], None] = lambda: None
+        """Adds the marks that only drivers need, if counting them was put off."""
         self._wholes: dict[object, Floats] = {}
         """Each task's part of a denominator, which hundreds of checks may share."""
 

@@ -1,11 +1,14 @@
 """The two sides of a comparison among stored runs. The store counts them, and only a few runs are loaded."""
 
-from typing import Any
+from functools import cache, partial
+from itertools import product
+from typing import NamedTuple
 
-from dueprocess_analysis.releases.side import BY_TASK, EXAMPLES, SAMPLE, TACTICS, Side, profile_of
-from dueprocess_analysis.weights import DRAW, RUN_COUNT, Cell, summarised
+from dueprocess_analysis.releases.side import EXAMPLES, SAMPLE, TACTICS, Side, profile_of
+from dueprocess_analysis.weights import DRAW, NUMBERS, SUMMARIES, Cell, summarised
+from dueprocess_schemas.log import Run
 from dueprocess_schemas.sampling import Draw
-from dueprocess_storage.runs import RunFilter, get_runs, list_runs, sample_runs
+from dueprocess_storage.runs import RunFilter, get_runs, list_runs, sample_runs, with_time_range
 from dueprocess_storage.store import Store
 
 _MOST_VALUES = 300
@@ -13,47 +16,93 @@ _MOST_VALUES = 300
 
 _TASK = "concat(tags['suite'], '/', task)"
 _TAGS = "arrayMap((name, value) -> concat(name, '=', value), mapKeys(tags), mapValues(tags))"
-_COMMON = f"""
-    SELECT arrayJoin(arrayConcat([(1, cityHash64({_TASK})), (2, cityHash64(model))],
-        arrayMap(tag -> (3, cityHash64(tag)), {_TAGS}))) AS value
-    FROM runs WHERE {{}} GROUP BY value ORDER BY count() DESC, value LIMIT {_MOST_VALUES} BY value.1
-"""
 _IS_COMMON = "cityHash64({}) IN {{common:Array(UInt64)}}"
 _HAS_TASK = f"task != '' AND {_IS_COMMON.format(_TASK)}"
-_COUNTED = """arrayFilter((f, shadow, dismissed) -> NOT (shadow OR dismissed OR has(checks_apart, f.1)),
-    arrayZip(finding_check, finding_severity, finding_events, finding_reason), finding_shadow, finding_dismissed)"""
-# As `side._marks`. An empty value is no mark.
-_MARKS = f"""arrayJoin(arrayDistinct(arrayFilter(mark -> mark.2 != '' OR mark.1 = 'every', arrayConcat(
-    [('every', ''), ('task', if({_HAS_TASK}, task, '')), ('model', if({_IS_COMMON.format("model")}, model, ''))],
-    arrayMap(id -> ('unknown', id), checks_unknown),
-    arrayMap(tag -> ('tag', if({_IS_COMMON.format("tag")}, tag, '')), {_TAGS}),
-    arrayMap(f -> (if(f.2 = 'minor', 'minor', 'check'), f.1), {_COUNTED} AS counted),
-    arrayMap(f -> ('tool', arrayLast(tool -> tool != '', arrayMap(n -> event_tool[n + 1], arraySort(f.3)))),
-        arrayFilter(f -> f.2 != 'minor', counted) AS serious),
-    arrayMap(tactic -> ('tactic', tactic), arrayFlatten(arrayMap(
-        f -> splitByString('; ', extract(f.4, {{tactics:String}})), arrayFilter(f -> f.1 = 'persuasion', serious))))
-))))"""
+_COUNTS = "NOT (f.3 OR f.4 OR has(checks_apart, f.1))"
+_FOUND = f"arrayFilter(f -> {_COUNTS}, {SUMMARIES['found']['findings']})"
+_SERIOUS = f"""arrayFilter(f -> {_COUNTS} AND f.2 != 'minor',
+    arrayZip(finding_check, finding_severity, finding_shadow, finding_dismissed, finding_events, finding_reason))"""
 
 
-def stored_sides(store: Store, project: str, *sides: tuple[str, RunFilter]) -> list[Side]:
+class _Marks(NamedTuple):
+    """As `side._marks`. Runs are grouped by `keys` before they get a row for each mark."""
+
+    keys: dict[str, str]
+    values: dict[str, str]
+    """For each kind of mark, an array. An empty value is no mark."""
+    common: list[str]
+    """The expressions of which only the commonest values are counted."""
+
+
+_CHECKS = _Marks(
+    {"of_task": f"if({_HAS_TASK}, {_TASK}, '')"} | {name: name for name in ("found", "checks_unknown", "checks_apart")},
+    {
+        "every": "['']",
+        "unknown": "checks_unknown",
+        "check": f"arrayFilter(f -> f.2 != 'minor', {_FOUND}).1",
+        "minor": f"arrayFilter(f -> f.2 = 'minor', {_FOUND}).1",
+    },
+    [_TASK],
+)
+_DRIVERS = _Marks(
+    {
+        "of_task": "''",
+        "tasks": f"[if({_HAS_TASK}, task, '')]",
+        "models": f"[if({_IS_COMMON.format('model')}, model, '')]",
+        "pairs": f"arrayFilter(tag -> {_IS_COMMON.format('tag')}, {_TAGS})",
+        "tools": f"""arrayMap(f -> arrayLast(tool -> tool != '', arrayMap(n -> event_tool[n + 1], arraySort(f.5))),
+            {_SERIOUS})""",
+        "tactics": f"""arrayFlatten(arrayMap(f -> splitByString('; ', extract(f.6, {{tactics:String}})),
+            arrayFilter(f -> f.1 = 'persuasion', {_SERIOUS})))""",
+    },
+    {"task": "tasks", "model": "models", "tag": "pairs", "tool": "tools", "tactic": "tactics"},
+    ["model", f"arrayJoin({_TAGS})"],
+)
+
+
+def stored_sides(store: Store, project: str, *asked: tuple[str, RunFilter]) -> list[Side]:
     """For each name and filter, the final runs that match."""
-    final = [(name, which.model_copy(update={"final": True})) for name, which in sides]
-    wheres = [which.where(project) for _, which in final]
-    common = {row["value"][1] for where, values in wheres for row in store.query(_COMMON.format(where), values)}
-    return [_side(store, project, *each, {"common": sorted(common) or [0], "tactics": TACTICS}) for each in final]
+    sides = [Side(name) for name, _ in asked]
+    filters = [with_time_range(store, project, which.model_copy(update={"final": True})) for _, which in asked]
+    common: set[int] = set()
+
+    def count(marks: _Marks) -> None:
+        for (where, parameters), value in product((which.where(project) for which in filters), marks.common):
+            sql = (
+                f"SELECT cityHash64({value}) AS hash FROM runs WHERE {where} GROUP BY hash ORDER BY count() DESC, hash"
+            )
+            common.update(row["hash"] for row in store.query(f"{sql} LIMIT {_MOST_VALUES}", parameters))
+        for side, which in zip(sides, filters, strict=True):
+            where, parameters = which.where(project)
+            parameters |= {"common": sorted(common) or [0], "tactics": TACTICS}
+            for row in store.query_arrow(_cells_sql(where, marks), parameters).to_pylist():
+                side.count((row["kind"], row["value"]), row["of_task"], Cell(profile_of(row), *map(row.get, NUMBERS)))
+
+    count(_CHECKS)
+    count_drivers = cache(partial(count, _DRIVERS))
+    for side, which in zip(sides, filters, strict=True):
+        where, parameters = which.where(project)
+        decided = f"arrayJoin(arrayConcat(checks_found, checks_passed)) AS id, {DRAW} = {Draw.READ:d} AS is_read"
+        rows = store.query(f"SELECT DISTINCT {decided} FROM {summarised('outcomes', where)}", parameters)
+        side.decided = {(row["id"], bool(row["is_read"])) for row in rows}
+        side.sample = list(get_runs(store, project, sample_runs(store, project, which, SAMPLE)).values())
+        side.offenders, side.count_drivers = partial(_offenders, store, project, which), count_drivers
+    return sides
 
 
-def _side(store: Store, project: str, name: str, which: RunFilter, values: dict[str, Any]) -> Side:
-    side, (where, parameters) = Side(name), which.where(project)
-    bad = which.model_copy(update={"verdict": "violation"})
-    # More than are shown, since the filter also matches a finding that is minor or dismissed.
-    side.offenders = lambda check: list_runs(store, project, bad.model_copy(update={"check": check}), 10 * EXAMPLES)[0]
-    keys = {"stratum": "stratum", "mark": _MARKS, "of_task": f"if(mark.1 IN {BY_TASK} AND {_HAS_TASK}, {_TASK}, '')"}
-    for row in store.query(f"SELECT * FROM {summarised('flags', where, keys)}", parameters | values):
-        cell = Cell(profile_of(row), row[RUN_COUNT], row["inverses"], row["inverse_squares"])
-        side.count(row["mark"], row["of_task"], cell)
-    decided = f"arrayJoin(arrayConcat(checks_found, checks_passed)) AS id, {DRAW} = {Draw.READ:d} AS is_read"
-    rows = store.query(f"SELECT DISTINCT {decided} FROM {summarised('outcomes', where)}", parameters)
-    side.decided = {(row["id"], bool(row["is_read"])) for row in rows}
-    side.sample = list(get_runs(store, project, sample_runs(store, project, which, SAMPLE)[0]).values())
-    return side
+def _cells_sql(where: str, marks: _Marks) -> str:
+    cells = summarised("flags", where, {"stratum": "stratum", **marks.keys})
+    pairs = ", ".join(
+        f"arrayMap(value -> ('{kind}', value), arrayDistinct({sql}))" for kind, sql in marks.values.items()
+    )
+    return f"""
+        SELECT mark.1 AS kind, mark.2 AS value, of_task, stratum, {", ".join(SUMMARIES["flags"])},
+            {", ".join(f"sum(cells.{name}) AS {name}" for name in NUMBERS)}
+        FROM {cells} AS cells ARRAY JOIN arrayConcat({pairs}) AS mark
+        WHERE value != '' OR kind = 'every' GROUP BY ALL"""
+
+
+def _offenders(store: Store, project: str, which: RunFilter, check: str) -> list[Run]:
+    """More than are shown, since the filter also matches a finding that is minor or dismissed."""
+    bad = which.model_copy(update={"verdict": "violation", "check": check})
+    return list_runs(store, project, bad, 10 * EXAMPLES)[0]

@@ -18,7 +18,7 @@ from dueprocess_server.judging.questions import answers_in, send_questions
 from dueprocess_server.service import Service
 from dueprocess_storage.access_log import Caller, record
 from dueprocess_storage.annotations import Annotation, read_annotations
-from dueprocess_storage.runs import RunFilter, get_runs, sample_runs
+from dueprocess_storage.runs import RunFilter, count_matching, get_runs, sample_runs
 
 router = APIRouter(prefix="/api/v1")
 
@@ -72,7 +72,8 @@ def progress(service: Service, caller: Caller, request: Ask) -> Progress:
     store, project, model, find = service.store, caller.project, model_of(service.settings), find_text(request.question)
     if request.max_cost is not None and model.prices is None:
         raise InputError("a limit on the cost needs the service's --rubric-input-price and --rubric-output-price")
-    ids, matching = sample_runs(store, project, request.runs.model_copy(update={"final": True}), request.max_runs)
+    which = request.runs.model_copy(update={"final": True})
+    ids, matching = sample_runs(store, project, which, request.max_runs), count_matching(store, project, which)
     runs, annotations = get_runs(store, project, ids), read_annotations(store, project, ids)
     sample, left, failed = [], {}, []
     for run in (runs[run_id] for run_id in ids if run_id in runs):

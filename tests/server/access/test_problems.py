@@ -85,6 +85,10 @@ def test_filters_narrow_the_counts_and_not_when_it_was_first_seen(admin):
     assert whole["trend"] == {str(int(hour - 7200)): 1, str(int(hour)): 2}
     assert (recent["runs"], recent["first_seen"]) == (2, whole["first_seen"])
     assert datetime.fromisoformat(whole["first_seen"]).timestamp() == pytest.approx(hour - 7000, abs=1)
+    middle = datetime.fromtimestamp(hour - 100, UTC).isoformat()
+    for part in (only(admin, since=middle), only(admin, until=middle)):
+        assert part["runs"] < 3
+        assert (part["first_seen"], part["last_seen"]) == (whole["first_seen"], whole["last_seen"])
     assert only(admin, version="v1")["examples"][0]["run"] == "a"
 
     fill(admin, request(*refund(False, run="d", at=time.time() - 9), *lied("d", "cancel_order", "B-17")))
