@@ -134,6 +134,7 @@ def _paths(service, now, run):
     paths = {f"API: runs, {name}": f"/api/v1/runs?{urlencode(query)}" for name, query in lists.items()}
     paths |= {"API: one run": f"/api/v1/runs/{run}", "API: alerts": "/api/v1/alerts", "API: status": "/api/v1/status"}
     paths |= {"Console: runs": "/runs", "Console: one run": f"/runs/{run}", "Console: alerts": "/alerts"}
+    paths["Console: what a model would cost"] = "/checks?period=24h&cost=true"
     [problem] = service.get("/api/v1/problems", limit=1)["problems"]
     paths["Console: the largest problem"] = f"/problems/{problem['id']}"
     versions = [group["version"] for group in service.get("/api/v1/rates", by="version", agent="agent-3")["groups"]]

@@ -326,4 +326,5 @@ def test_the_console_says_who_judged_and_what_it_costs_before_and_after_a_model_
         page.locator("tbody tr", has_text="read by mock").first.locator("a").click()
         expect(page.locator("#judge")).to_contain_text("read by mock")
         page.goto("/checks")
+        page.locator("#model a").click()
         expect(page.locator("#model")).to_contain_text("costs about")

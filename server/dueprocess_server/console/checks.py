@@ -30,18 +30,19 @@ def check_list(
     scope: ScopeDep,
     checks: Checks,
     split: Literal["all", "held_out"] = "all",
+    cost: bool = False,
 ) -> Response:
-    ever = scope.which.model_copy(update={"since": None, "until": None})
+    """To give the `cost` is to judge some runs again, so that waits until somebody asks."""
     return page(
         request,
         "checks.html",
         scope=scope,
         split=split,
         settings=service.settings,
-        workload=_workload(service, caller.project, scope.which),
+        workload=_workload(service, caller.project, scope.which) if cost else None,
         policy_error=service.policies.error,
         listed=list_checks(service, caller, scope.which),
-        ever_labelled=count_labelled(service.store, caller.project, ever),
+        labelled_outside=sum(count_labelled(service.store, caller.project, each) for each in scope.which.other_times()),
         validation=get_validation(service, caller, checks, ValidationQuery(**scope.which.model_dump())),
     )
 
