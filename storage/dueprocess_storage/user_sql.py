@@ -56,9 +56,10 @@ def run_sql(store: Store, project: str, query: str, format_: str) -> bytes:
         return store.formatted(f"WITH {', '.join(views)} {select}", format_, _EMPTY_DATABASE, LIMITS)
     except Unavailable as error:
         cause = str(error.__cause__).partition("DB::Exception: ")[2] or str(error)
-        raise InputError(
-            f"the query failed: {re.split(r'(?i) in scope |: while executing ', cause)[0].rstrip(' :')}"
-        ) from None
+        cause = re.split(r"(?i) in scope |: while executing ", cause)[0].rstrip(" :")
+        if cause.startswith("Unknown table"):  # ClickHouse may go on to suggest one that is out of reach
+            cause = f"{cause.partition('. Maybe')[0]}. The service offers only `runs`, `findings` and `events`"
+        raise InputError(f"the query failed: {cause}") from None
     finally:
         _running.release()
 

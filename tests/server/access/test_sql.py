@@ -69,6 +69,11 @@ def test_a_query_sees_its_project_alone(ask, query, answer):
     assert ask(query).text == answer
 
 
+def test_a_table_that_is_out_of_reach_is_answered_with_those_that_are_not(ask):
+    detail = ask("SELECT count() FROM rubric_spending").json()["detail"]
+    assert detail.endswith("'rubric_spending'. The service offers only `runs`, `findings` and `events`")
+
+
 @pytest.mark.parametrize(
     "query",
     [
