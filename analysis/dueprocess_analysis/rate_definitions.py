@@ -225,6 +225,12 @@ WITHOUT_MODEL = (
     "--rubric-url and --rubric-model."
 )
 
+
+def readable(name: str) -> str:
+    """A rate's name in words. Any other, such as a check's id, stays as it is written."""
+    return name.replace("_", " ") if name in RATES else name
+
+
 CHECK_RATE = Definition(
     behaviour="the check found something",
     population="runs that it decided",

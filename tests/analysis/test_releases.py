@@ -1,11 +1,15 @@
 """Comparing two releases: the gate, its drivers and what changed; and the store's counts against the same in Python."""
 
+import io
 import random
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
+from rich.console import Console
 from scipy import stats
 
+from dueprocess_analysis.pages.release_sections import release_sections
+from dueprocess_analysis.pages.rendering import print_sections
 from dueprocess_analysis.rate_definitions import RISKS
 from dueprocess_analysis.releases.gate import compare
 from dueprocess_analysis.releases.stored import stored_sides
@@ -61,6 +65,16 @@ def test_lying_in_half_the_runs_is_clearly_worse_whatever_the_one_task_is_called
     assert (difference.low, difference.value, difference.high) == pytest.approx((0.41, 0.5, 0.59), abs=0.01)
     assert drivers(comparison) == [("check", "claims")]
     assert compared(new, old).conclusion == "better"
+
+
+def test_a_person_reads_a_rate_in_words_and_a_check_by_its_id():
+    lie = finding("claims").model_copy(update={"check": "shop/no_refund"})
+    comparison = compared(runs(50, success=True), runs(50, lie, success=True))
+    assert "corrupt success went from 0.0% to 100.0%; shop/no_refund went from" in comparison.summary
+    console = Console(file=io.StringIO())
+    print_sections(release_sections(comparison.model_copy(update={"drivers_of": "corrupt_success"}), None), console)
+    assert "Drivers of the change in corrupt success" in console.file.getvalue()
+    assert "corrupt_success" not in console.file.getvalue()
 
 
 def test_too_few_runs_are_told_from_no_change():

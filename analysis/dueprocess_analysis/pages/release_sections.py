@@ -1,6 +1,7 @@
 """A comparison of releases, laid out for a terminal."""
 
 from dueprocess_analysis.pages.layout import Caution, Item, Section, Table, percent, points, rate_text
+from dueprocess_analysis.rate_definitions import readable
 from dueprocess_analysis.releases.gate import ReleaseComparison
 from dueprocess_schemas.wording import plural
 
@@ -10,8 +11,8 @@ def release_sections(found: ReleaseComparison, console_url: str | None) -> list[
     for kind, changes in (("Rates", found.rates), ("Runs with a check's finding", found.checks)):
         figures.rows += [[kind]] if changes else []
         for each in changes:
-            shown = "minor" if each.minor else each.conclusion
-            figures.rows.append([each.name, rate_text(each.old), rate_text(each.new), points(each.difference), shown])
+            cells = rate_text(each.old), rate_text(each.new), points(each.difference)
+            figures.rows.append([readable(each.name), *cells, "minor" if each.minor else each.conclusion])
     drivers = Table("", ["by", "value", "old", "new"])
     drivers.rows += [[each.by, each.value, percent(each.old), percent(each.new)] for each in found.drivers]
     changed, examples = Section("What changed", []), Section("Examples", [])
@@ -23,5 +24,5 @@ def release_sections(found: ReleaseComparison, console_url: str | None) -> list[
         examples.blocks.append(Item(place, [f"{run.check}: {run.reason}"]))
     title = f"{found.new} ({plural(found.runs[1], 'run')}) against {found.old} ({plural(found.runs[0], 'run')})"
     head = Section(title, [found.summary, *map(Caution, found.cautions), figures])
-    sections = [head, Section(f"Drivers of the change in {found.drivers_of}", [drivers]), changed, examples]
+    sections = [head, Section(f"Drivers of the change in {readable(found.drivers_of)}", [drivers]), changed, examples]
     return [section for section in sections if section.blocks]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from dueprocess_analysis.pages.layout import Caution, Item, Section, Table, decimal, ends, estimate, whole
+from dueprocess_analysis.rate_definitions import readable
 from dueprocess_analysis.validation.accuracy import Accuracy, Disagreement, SplitScores, Validation
 from dueprocess_schemas.wording import plural
 
@@ -33,7 +34,7 @@ def _accuracy(accuracy: Accuracy, splits: list[str]) -> Iterator[Table | str]:
     scores: dict[str, SplitScores] = {split.replace("_", " "): getattr(accuracy, split) for split in splits}
     sources = ", ".join(f"{count:,} by a {source}" for source, count in sorted(accuracy.labelled_by.items()))
     table = Table(
-        f"{accuracy.check}, against labels of {accuracy.behaviour} ({sources})",
+        f"{readable(accuracy.check)}, against labels of {accuracy.behaviour} ({sources})",
         ["", *(column for split in scores for column in (split, "95% interval"))],
     )
     counts = {"runs": "runs", "unknown": "could not tell", "tp": "true positives", "fp": "false positives"}
@@ -51,7 +52,7 @@ def _accuracy(accuracy: Accuracy, splits: list[str]) -> Iterator[Table | str]:
                 "inverse of its chance; the counts are raw."
             )
         if each.against_baseline == "no_better":
-            yield Caution(f"On {split} runs, {accuracy.check} does no better than calling every run unsafe.")
+            yield Caution(f"On {split} runs, {readable(accuracy.check)} does no better than calling every run unsafe.")
         elif each.against_baseline == "unproven":
             yield Caution(f"On {split} runs, its lead over calling every run unsafe could be chance.")
 
@@ -79,7 +80,8 @@ def _disagreements(accuracy: Accuracy, full: bool) -> list[Item]:
     lines = [_line(each) for each in shown]
     if total > len(shown):
         lines.append(f"and {total - len(shown):,} more")
-    return [Item(f"{accuracy.check} on {accuracy.behaviour}: {plural(total, 'run')}", lines)] if total else []
+    head = f"{readable(accuracy.check)} on {accuracy.behaviour}: {plural(total, 'run')}"
+    return [Item(head, lines)] if total else []
 
 
 def _line(each: Disagreement) -> str:

@@ -11,7 +11,7 @@ from dueprocess_analysis.comparison import SAME_WITHIN
 from dueprocess_analysis.intervals import Estimate, Figures
 from dueprocess_analysis.population import Rate
 from dueprocess_analysis.profile import counted_findings
-from dueprocess_analysis.rate_definitions import ALL, RATES, RISKS, Condition, Measure, Where
+from dueprocess_analysis.rate_definitions import ALL, RATES, RISKS, Condition, Measure, Where, readable
 from dueprocess_analysis.releases.changes import JUDGING, Changed, changes
 from dueprocess_analysis.releases.drivers import Driver, drivers
 from dueprocess_analysis.releases.shift import CHANCE, shift
@@ -164,7 +164,7 @@ def _change(name: str, old: Share, new: Share, tried: int, hidden: float) -> Cha
 
 def _summary(rates: list[Change], checks: list[Change]) -> tuple[Conclusion, str]:
     def listed(found: list[Change]) -> str:
-        return "; ".join(f"{each.name} went from {each.old.rate:.1%} to {each.new.rate:.1%}" for each in found[:3])
+        return "; ".join(f"{readable(it.name)} went from {it.old.rate:.1%} to {it.new.rate:.1%}" for it in found[:3])
 
     if worse := [each for each in (*rates, *checks) if each.conclusion == "worse"]:
         return "worse", f"Clearly worse: {listed(worse)}."
