@@ -64,7 +64,9 @@ class Harness:
         )
 
     def finish_sending(self):
-        until(lambda: all(each.name != "alert-delivery" for each in threading.enumerate()), every=0.01)
+        for thread in threading.enumerate():
+            if thread.name == "alert-delivery":
+                thread.join()
 
     def see(self, runs, cause="spans", project="default"):
         write_runs(self.store, project, runs, cause)

@@ -2,11 +2,13 @@
 
 import hashlib
 import logging
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 
 import msgspec
 from cachetools import LRUCache
+from more_itertools import map_reduce
 
 from dueprocess_analysis.alerts.delivery import Outbox, Progress
 from dueprocess_analysis.alerts.history import SECOND, Cursor, Subject, Update, checks_in_force, read_updates
@@ -55,16 +57,17 @@ class Alerter:
         self._silences: dict[str, list[Silence]] = {}
         self._monitors: dict[Subject, Monitor] = {}
         self._alerts: dict[str, Alert] = {}
-        self._firing: dict[Subject, set[str]] = {}
+        """Those that are firing, and those whose end has yet to be saved or delivered."""
+        self._firing: defaultdict[Subject, list[Alert]] = defaultdict(list)
         self._newly_firing: set[str] = set()
         self._unsaved_monitors: set[Subject] = set()
-        self._unsaved_alerts: set[str] = set()
+        self._saved_alerts: dict[Key, str] = {}
         self._load()
 
     def step(self) -> float:
         """Do what is due, and give the seconds until the next step. Raises `Replaced` if another has taken over."""
         self._now = self._clock()
-        self._unsaved_alerts |= self._outbox.collect(self._alerts, self._now)
+        self._outbox.collect(self._alerts, self._now)
         try:
             clock_is_due = abs(self._now - self._clock_read_at) >= _CLOCK_EVERY
             if clock_is_due:
@@ -81,7 +84,7 @@ class Alerter:
         except Unavailable:
             # The store cannot record that it is away, and that is when somebody most needs to hear.
             self._healthy_since = self._now
-            for alert in self._firing_of(_BACKLOG):
+            for alert in self._firing[_BACKLOG]:
                 self._outbox.enqueue(alert)
             backlog = {alert.id: alert for alert in self._alerts.values() if _subject(alert) == _BACKLOG}
             self._outbox.dispatch(backlog, self._now, self._is_silenced)
@@ -93,7 +96,7 @@ class Alerter:
 
     def close(self) -> None:
         """Save what has been delivered, and make way for another alerter."""
-        self._unsaved_alerts |= self._outbox.collect(self._alerts, self._now)
+        self._outbox.collect(self._alerts, self._now)
         self._save()
         self._state.release()
 
@@ -106,7 +109,8 @@ class Alerter:
             monitor = self._monitors.get(each.subject)
             is_known = monitor and monitor.rules == each.rules and monitor.in_force
             if each.is_new and not is_known and (each.subject, each.rules) not in self._in_force:
-                self._in_force[each.subject, each.rules] = checks_in_force(self._store, each)
+                in_force = checks_in_force(self._store, each.subject[0], [each.run])
+                self._in_force[each.subject, each.rules] = in_force.get((each.run, each.time), set())
         self._cursor = cursor
         for each in updates:
             if each.critical or (each.cleared and each.subject in self._monitors):
@@ -141,11 +145,9 @@ class Alerter:
 
     def _check_losses(self) -> None:
         firing = [alert for alert in self._alerts.values() if alert.loss and alert.state == "firing"]
-        wanted: dict[Subject, list[Alert]] = {_subject(alert): [] for alert in firing}
-        for alert in loss_alerts(self._store, firing, self._losses_read_at // SECOND):
-            wanted.setdefault(_subject(alert), []).append(alert)
-        for subject, alerts in wanted.items():
-            self._reconcile(subject, alerts, str(self._now))
+        wanted = map_reduce(loss_alerts(self._store, firing, self._losses_read_at // SECOND), _subject)
+        for subject in {*wanted, *map(_subject, firing)}:
+            self._reconcile(subject, wanted.get(subject, []))
         self._losses_read_at = self._now
 
     def _check_backlog(self) -> None:
@@ -154,10 +156,10 @@ class Alerter:
             self._caught_up_to = self._now - int(age * SECOND)
         except Unavailable:
             age, is_known = (self._now - self._caught_up_to) / SECOND, False
-        is_behind = age > (_BACKLOG_RESOLVES if self._firing.get(_BACKLOG) else _BACKLOG_FIRES)
+        is_behind = age > (_BACKLOG_RESOLVES if self._firing[_BACKLOG] else _BACKLOG_FIRES)
         if is_behind:
             self._healthy_since = self._now
-        self._reconcile(_BACKLOG, [backlog_alert(age, is_known=is_known)] if is_behind else [], str(self._now))
+        self._reconcile(_BACKLOG, [backlog_alert(age, is_known=is_known)] if is_behind else [])
 
     def _advance(self) -> None:
         for subject, monitor in list(self._monitors.items()):
@@ -166,7 +168,7 @@ class Alerter:
             if self._now - monitor.activity.last > _FORGET_AFTER and not monitor.critical:
                 del self._monitors[subject]
                 self._update_alerts(subject)
-        if any(ids for subject, ids in self._firing.items() if subject in self._monitors):
+        if any(self._firing[subject] for subject in self._monitors):
             for (project, alert_id), by in asked_to_resolve(self._store, self._now).items():
                 alert = self._alerts.get(alert_id)
                 if alert and alert.project == project and alert.state == "firing" and _subject(alert) in self._monitors:
@@ -175,30 +177,21 @@ class Alerter:
     def _accept(self, alert: Alert, by: str) -> None:
         """An incident is accepted in all its rates, since one that has yet to fire would tell of the same runs."""
         subject = _subject(alert)
-        rates = (alert.rate,) if alert.part_of else related(alert.rate)
-        self._monitors[subject].accept(rates, alert.check)
-        firing = self._firing_of(subject)
-        self._update_alerts(subject)
-        for each in firing:
-            if each.state == "resolved":
-                each.resolved_by = by
+        self._monitors[subject].accept((alert.rate,) if alert.part_of else related(alert.rate), alert.check)
+        self._update_alerts(subject, resolved_by=by)
 
-    def _firing_of(self, subject: Subject) -> list[Alert]:
-        return [self._alerts[each] for each in sorted(self._firing.get(subject, ()))]
-
-    def _update_alerts(self, subject: Subject, seed: str = "") -> None:
+    def _update_alerts(self, subject: Subject, seed: str = "", resolved_by: str | None = None) -> None:
         self._unsaved_monitors.add(subject)
         wanted: list[Alert] = []
         if monitor := self._monitors.get(subject):
             wanted += firing_alerts(monitor)
-            wanted += list(kept_open(monitor, self._firing_of(subject), wanted))
-        self._reconcile(subject, wanted, seed or str(self._now))
+            wanted += list(kept_open(monitor, self._firing[subject], wanted))
+        self._reconcile(subject, wanted, seed, resolved_by)
 
-    def _reconcile(self, subject: Subject, wanted: list[Alert], seed: str) -> None:
+    def _reconcile(self, subject: Subject, wanted: list[Alert], seed: str = "", resolved_by: str | None = None) -> None:
         """Make the subject's firing alerts be `wanted`. Those that go on keep their ids, and take the new figures."""
-        now = datetime.fromtimestamp(self._now / SECOND, UTC)
-        ending = self._firing.get(subject, set())
-        known = {_topic(alert): alert for alert in self._firing_of(subject)}
+        now, seed = datetime.fromtimestamp(self._now / SECOND, UTC), seed or str(self._now)
+        known = {_topic(alert): alert for alert in self._firing[subject]}
         for alert in wanted:
             alert.project = subject[0]
             if before := known.get(_topic(alert)):
@@ -211,20 +204,18 @@ class Alerter:
         # A silence on one warning must not hide another that begins now. It does cover the parts that were on screen.
         has_begun = any(alert.id in self._newly_firing for alert in wanted)
         group(wanted, self._outbox.progress, {alert.rate for alert in wanted if has_begun and self._is_silenced(alert)})
+        ending = {alert.id for alert in self._firing[subject]} - {alert.id for alert in wanted}
         for alert in wanted:
             before = self._alerts.get(alert.id)
             if not before or before.rate != alert.rate:
                 log.info("alert %s is firing: %r", alert.id, alert.summary)
                 self._outbox.escalate(alert.id)
-            if alert != before:
-                self._alerts[alert.id] = alert
-                self._unsaved_alerts.add(alert.id)
-        self._firing[subject] = {alert.id for alert in wanted}
-        for alert_id in ending - self._firing[subject]:
-            alert = self._alerts[alert_id]
-            alert.state, alert.resolved_at = "resolved", max(now, alert.started_at or now)
-            self._unsaved_alerts.add(alert_id)
-            log.info("alert %s has resolved", alert_id)
+            self._alerts[alert.id] = alert
+        for alert in (self._alerts[id] for id in ending):
+            alert.state, alert.resolved_by = "resolved", resolved_by
+            alert.resolved_at = max(now, alert.started_at or now)
+            log.info("alert %s has resolved", alert.id)
+        self._firing[subject] = wanted
 
     def _enqueue_due(self) -> None:
         """Queue each alert for its routes. A silenced one is queued when the silence ends, if it is still firing."""
@@ -234,11 +225,9 @@ class Alerter:
             self._silences = silences_by_project(self._store, self._now)
             for alert in alerts:
                 if self._is_silenced(alert):
-                    if self._outbox.withdraw(alert):
-                        self._unsaved_alerts.add(alert.id)
-                elif alert.id in is_due and self._outbox.not_queued(alert):
+                    self._outbox.withdraw(alert)
+                elif alert.id in is_due:
                     self._outbox.enqueue(alert)
-                    self._unsaved_alerts.add(alert.id)
         self._newly_firing.clear()
 
     def _is_silenced(self, alert: Alert) -> bool:
@@ -247,25 +236,23 @@ class Alerter:
         return until is not None and until.timestamp() * SECOND > self._now
 
     def _save(self) -> None:
-        if not (self._unsaved_monitors or self._unsaved_alerts or abs(self._now - self._saved_at) >= _SAVE_EVERY):
+        alerts: dict[Key, str] = {}
+        for alert in self._alerts.values():
+            alerts[alert.project, "alert", alert.id] = alert.model_dump_json()
+            alerts[alert.project, "outbox", alert.id] = _json(self._outbox.progress.get(alert.id))
+        values = {key: value for key, value in alerts.items() if value != self._saved_alerts.get(key)}
+        if not (values or self._unsaved_monitors or abs(self._now - self._saved_at) >= _SAVE_EVERY):
             return
-        values: dict[Key, str] = {
-            ("", "cursor", ""): _json(self._cursor.holding(self._buffer)),
-            ("", "cursor", "losses"): _json(self._losses_read_at),
-        }
+        values["", "cursor", ""] = _json(self._cursor.holding(self._buffer))
+        values["", "cursor", "losses"] = _json(self._losses_read_at)
         for subject in self._unsaved_monitors:
             project, name, monitor = subject[0], _json(subject[1:]), self._monitors.get(subject)
             values[project, "watch", name] = _json(monitor)
             values[project, "agent", name] = status(monitor).model_dump_json() if monitor and monitor.runs else ""
-        for alert_id in self._unsaved_alerts:
-            alert = self._alerts[alert_id]
-            values[alert.project, "alert", alert_id] = alert.model_dump_json()
-            values[alert.project, "outbox", alert_id] = _json(self._outbox.progress.get(alert_id))
         self._state.save(values)
-        for alert_id in self._unsaved_alerts:
-            if self._alerts[alert_id].state == "resolved" and alert_id not in self._outbox.progress:
-                del self._alerts[alert_id]
-        self._unsaved_monitors, self._unsaved_alerts, self._saved_at = set(), set(), self._now
+        self._unsaved_monitors, self._saved_alerts, self._saved_at = set(), alerts, self._now
+        owed = self._outbox.progress
+        self._alerts = {id: alert for id, alert in self._alerts.items() if alert.state == "firing" or id in owed}
 
     def _load(self) -> None:
         for (project, kind, name), value in self._state.load().items():
@@ -281,7 +268,7 @@ class Alerter:
             else:
                 alert = self._alerts[name] = Alert.model_validate_json(value)
                 if alert.state == "firing":
-                    self._firing.setdefault(_subject(alert), set()).add(name)
+                    self._firing[_subject(alert)].append(alert)
         # An alerter that was being replaced may have saved an alert that its successor never made.
         for subject in {_subject(alert) for alert in self._alerts.values() if alert.agent is not None}:
             self._update_alerts(subject)

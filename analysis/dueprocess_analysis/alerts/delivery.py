@@ -2,10 +2,9 @@
 
 import html
 import logging
-import queue
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -16,7 +15,11 @@ from dueprocess_analysis.alerts.history import SECOND
 from dueprocess_analysis.alerts.routes import Kind, Route
 from dueprocess_schemas.alerts import Alert, Driver
 
+log = logging.getLogger(__name__)
+
 _TIMEOUT_SECONDS = 10
+_LONGEST_PAUSE = _REPEAT = 60 * SECOND
+_GIVE_UP_SECONDS = 3 * 86400
 _ALERTMANAGER_KEEPS = timedelta(minutes=10)
 """It resolves an alert that is not sent again in this time, so a short outage of ours resolves nothing."""
 _ALERTMANAGER_NOTICES = timedelta(minutes=2)
@@ -48,10 +51,6 @@ def send(route: Route, alert: Alert, stage: Stage = Stage.SENT) -> Failure | Non
     except (httpx.HTTPError, UnicodeError) as error:
         return Failure(f"no answer ({type(error).__name__})", is_refusal=False)
     return None if response.is_success else Failure(f"HTTP {status}", is_refusal=status in (400, 413, 422))
-
-
-def _webhook(alert: Alert, route: Route, stage: Stage) -> Any:
-    return alert.model_dump(mode="json")
 
 
 def _slack(alert: Alert, route: Route, stage: Stage) -> Any:
@@ -144,49 +143,50 @@ def _links(alert: Alert) -> dict[str, str]:
 
 
 _FORMATS: dict[Kind, Callable[[Alert, Route, Stage], Any]] = {
-    "webhook": _webhook,
+    "webhook": lambda alert, *_: alert.model_dump(mode="json"),
     "slack": _slack,
     "pagerduty": _pagerduty,
     "alertmanager": _alertmanager,
 }
 
-
-log = logging.getLogger(__name__)
-
 Progress = dict[str, Stage]
 """By destination. One leaves once it has been sent the end."""
 _Messages = list[tuple[Alert, Stage]]
 
-_LONGEST_PAUSE = _REPEAT = 60 * SECOND
-_GIVE_UP_SECONDS = 3 * 86400
-
-
-class _Receipt(NamedTuple):
-    destination: str
-    sent: list[Alert]
-    failure: Failure | None
-
 
 @dataclass
 class _Destination:
-    """One destination. It has one sender at a time, so its messages keep their order and it delays no other."""
+    """It has one sender at a time, so its messages keep their order and it delays no other."""
 
     route: Route
-    busy: bool = False
+    sender: threading.Thread | None = None
+    """Until what it `sent`, and its last `failure`, have been collected."""
+    sent: list[Alert] = field(default_factory=list)
+    failure: Failure | None = None
     pause: int = 0
     next_try: int = 0
     next_repeat: int = 0
 
+    def post(self, due: list[_Messages]) -> None:
+        self.sent, self.failure = [], None
+        for messages in due:
+            for alert, stage in messages:
+                if failure := send(self.route, alert, stage):
+                    self.failure = failure
+                    break
+                self.sent.append(alert)
+            if self.failure and not self.failure.is_refusal:
+                return
+
 
 class Outbox:
-    """Only the posting happens in other threads: all state changes in the caller's."""
+    """Only the posting happens in other threads: `progress` changes in the caller's."""
 
     def __init__(self, routes: Sequence[Route], public_url: str) -> None:
         self.progress: dict[str, Progress] = {}
         """By alert id."""
         self._routes, self._public_url = routes, public_url
         self._destinations = {route.destination: _Destination(route) for route in routes}
-        self._receipts: queue.SimpleQueue[_Receipt] = queue.SimpleQueue()
 
     def not_queued(self, alert: Alert) -> set[str]:
         """The destinations that should hear of the alert, and for which it is not yet queued."""
@@ -205,46 +205,40 @@ class Outbox:
         progress = self.progress.get(alert_id, {})
         progress.update({each: Stage.OUTDATED for each, stage in progress.items() if stage == Stage.SENT})
 
-    def withdraw(self, alert: Alert) -> bool:
-        """Drop a silenced alert from each queue where it is still unsent. True if that changed anything."""
+    def withdraw(self, alert: Alert) -> None:
+        """Drop a silenced alert from each queue where it is still unsent."""
+        sending = {destination for destination, target in self._destinations.items() if target.sender}
         progress = self.progress.get(alert.id, {})
-        sending = {destination for destination, target in self._destinations.items() if target.busy}
-        unsent = [each for each, stage in progress.items() if stage == Stage.QUEUED and each not in sending]
-        for destination in unsent:
-            del progress[destination]
-        if not progress:
-            self.progress.pop(alert.id, None)
-        return bool(unsent)
+        if kept := {each: stage for each, stage in progress.items() if stage != Stage.QUEUED or each in sending}:
+            self.progress[alert.id] = kept
+        elif alert.id in self.progress:
+            del self.progress[alert.id]
 
-    def collect(self, alerts: Mapping[str, Alert], now: int) -> set[str]:
-        """Note what has been delivered since the last call. Gives the ids whose progress changed."""
-        changed = set()
-        while not self._receipts.empty():
-            destination, sent, failure = self._receipts.get()
-            target = self._destinations[destination]
-            target.busy, target.pause = False, min(2 * target.pause or SECOND, _LONGEST_PAUSE) if failure else 0
-            target.next_try = now + target.pause
+    def collect(self, alerts: Mapping[str, Alert], now: int) -> None:
+        """Note what has been delivered since the last call."""
+        for destination, target in self._destinations.items():
+            if not target.sender or target.sender.is_alive():
+                continue
+            target.pause = min(2 * target.pause or SECOND, _LONGEST_PAUSE) if (failure := target.failure) else 0
+            target.sender, target.next_try = None, now + target.pause
             if failure:
                 log.warning("%s did not take an alert: %s; it will be sent again", target.route.name, failure.reason)
-            for alert in sent:
+            for alert in target.sent:
                 progress = self.progress.get(alert.id, {})
                 if alert.state == "resolved":
                     progress.pop(destination, None)
                 elif destination in progress:
                     is_current = alert.severity == alerts[alert.id].severity
                     progress[destination] = Stage.SENT if is_current else Stage.OUTDATED
-                changed.add(alert.id)
         for alert_id, progress in list(self.progress.items()):
             ended = alerts[alert_id].resolved_at
             if not progress or (ended and now / SECOND - ended.timestamp() > _GIVE_UP_SECONDS):
                 del self.progress[alert_id]
-                changed.add(alert_id)
-        return changed
 
     def dispatch(self, alerts: Mapping[str, Alert], now: int, is_silenced: Callable[[Alert], bool]) -> None:
         """Start sending what is due of these alerts. Does not wait."""
         for destination, target in self._destinations.items():
-            if target.busy or now < target.next_try:
+            if target.sender or now < target.next_try:
                 continue
             repeat = target.route.kind == "alertmanager" and now >= target.next_repeat
             queued = (
@@ -253,10 +247,9 @@ class Outbox:
                 if destination in progress and (alert := alerts.get(alert_id))
             )
             if due := [messages for messages in queued if messages]:
-                target.busy, target.next_repeat = True, now + _REPEAT if repeat else target.next_repeat
-                threading.Thread(
-                    target=self._post, args=(target.route, due), name="alert-delivery", daemon=True
-                ).start()
+                target.next_repeat = now + _REPEAT if repeat else target.next_repeat
+                target.sender = threading.Thread(target=target.post, args=[due], name="alert-delivery", daemon=True)
+                target.sender.start()
 
     def _messages(self, route: Route, alert: Alert, stage: Stage, repeat: bool, is_silenced: bool) -> _Messages:
         alert = alert.linked(self._public_url)
@@ -270,18 +263,3 @@ class Outbox:
             return [(alert, stage)]
         as_it_fired = alert.model_copy(update={"state": "firing", "resolved_at": None, "resolved_by": None})
         return [(as_it_fired, stage), (alert, stage)]
-
-    def _post(self, route: Route, due: list[_Messages]) -> None:
-        sent: list[Alert] = []
-        last_failure = None
-        try:
-            for messages in due:
-                for alert, stage in messages:
-                    if failure := send(route, alert, stage):
-                        last_failure = failure
-                        break
-                    sent.append(alert)
-                if last_failure and not last_failure.is_refusal:
-                    return
-        finally:
-            self._receipts.put(_Receipt(route.destination, sent, last_failure))

@@ -11,6 +11,7 @@ from typing import NamedTuple, get_args
 from zlib import crc32
 
 import msgspec
+from more_itertools import map_reduce
 
 from dueprocess_analysis.rate_definitions import RATES
 from dueprocess_analysis.weights import DRAW
@@ -59,15 +60,11 @@ _ROWS = f"""
             AND toUnixTimestamp64Micro(written_at) IN {{stamps:Array(Int64)}})
     ORDER BY project, run_id, revision, stamp
 """
-_IN_SHADOW = """
-    WITH JSONExtract(document, 'checks', 'Array(Tuple(check String, shadow Bool))') AS all
-    SELECT run_id, revision, arrayMap(each -> each.check, arrayFilter(each -> each.shadow, all))
-    FROM verdict_history WHERE project = {project:String} AND run_id IN {ids:Array(String)} AND final
-"""
 _IN_FORCE = """
     WITH JSONExtract(document, 'checks', 'Array(Tuple(check String, shadow Bool))') AS all
-    SELECT arrayJoin(arrayMap(each -> each.check, arrayFilter(each -> NOT each.shadow, all))) AS id FROM verdict_history
-    WHERE project = {project:String} AND run_id = {run:String} AND toUnixTimestamp64Micro(written_at) = {stamp:Int64}
+    SELECT run_id, toUnixTimestamp64Micro(written_at),
+        arrayMap(each -> each.check, arrayFilter(each -> NOT each.shadow, all))
+    FROM verdict_history WHERE project = {project:String} AND run_id IN {ids:Array(String)} AND final
 """
 
 
@@ -165,10 +162,9 @@ def read_updates(store: Store, cursor: Cursor) -> tuple[list[Update], Cursor, bo
     return found, Cursor(floor, {stamp for stamp in seen if stamp > floor}), more
 
 
-def checks_in_force(store: Store, update: Update) -> set[str]:
-    """The checks that could have made the run a violation, whether or not they applied to it."""
-    row = {"project": update.subject[0], "run": update.run, "stamp": update.time}
-    return {each["id"] for each in store.query(_IN_FORCE, row)}
+def checks_in_force(store: Store, project: str, runs: Iterable[str]) -> dict[tuple[str, int], set[str]]:
+    """By run and stamp: the checks that could have made it a violation, whether or not they applied to it."""
+    return {(run, stamp): set(checks) for run, stamp, checks in store.rows_in(_IN_FORCE, runs, {"project": project})}
 
 
 def _run_hash(project: str, run: str) -> int:
@@ -182,14 +178,10 @@ def _is_unread(row: Row, cursor: Cursor) -> bool:
 def _drop_failures_in_shadow(store: Store, rows: list[Row]) -> None:
     """Only the document tells shadow from sampled, and it is costly to read, so it is read only where that matters."""
     affected = [row for row in rows if row["final"] and set(row["checks_failed"]) & set(row["checks_apart"])]
-    for project, grouped in groupby(affected, lambda row: row["project"]):
-        of_project = list(grouped)
-        found = store.rows_in(_IN_SHADOW, {row["run_id"] for row in of_project}, {"project": project})
-        shadow = {(run, revision): checks for run, revision, checks in found}
+    for project, of_project in map_reduce(affected, lambda row: row["project"]).items():
+        in_force = checks_in_force(store, project, {row["run_id"] for row in of_project})
         for row in of_project:
-            row["checks_failed"] = set(row["checks_failed"]).difference(
-                shadow.get((row["run_id"], row["revision"]), ())
-            )
+            row["checks_failed"] = in_force.get((row["run_id"], row["stamp"]), set()) & set(row["checks_failed"])
 
 
 @dataclass

@@ -206,12 +206,10 @@ class Monitor(msgspec.Struct):
     def _note_onsets(self, update: Update) -> None:
         lengths = [(rate, series.spike.runs * series.spacing) for rate, series in self._all_series() if series.spike]
         lengths += [(limit.rate, limit.window.size) for limit in self.limits.values() if limit.passed]
-        known, self.onsets = self.onsets, {}
+        known, self.onsets, ended = self.onsets, {}, min(update.ended, update.received)
         for rate, runs in lengths:
             edit = self.edit if self.edit and self.runs - self.edit.runs <= runs + _EDIT_LEADS_BY else None
-            self.onsets.setdefault(
-                rate, known.get(rate) or Onset(min(update.ended, update.received), update.time, edit)
-            )
+            self.onsets.setdefault(rate, known.get(rate) or Onset(ended, update.time, edit))
 
     def _all_series(self) -> Iterator[tuple[str, Series]]:
         yield from self.rates.items()
@@ -263,18 +261,16 @@ class Monitor(msgspec.Struct):
         for check in update.newly_found:
             if check not in self.checks and "violation" in self.rates:
                 self.checks[check] = Series(Window(0, max(self.rates["violation"].past.size - update.is_new, 0)))
-        limits = [limit for limit in self.limits.values() if limit.check]
-        if update.is_new:
-            for check, series in self.checks.items():
+        for check, series in self.checks.items():
+            if update.is_new:
                 series.add(check in update.newly_found, penalty=_PENALTY)
-            for limit in limits:
+            elif check in update.newly_found:
+                series.turn_bad(self._age(update.run), penalty=_PENALTY)
+        for limit in self.limits.values():
+            if limit.check and update.is_new:
                 limit.add(limit.check in update.newly_found)
-        else:
-            for check in self.checks.keys() & update.newly_found:
-                self.checks[check].turn_bad(self._age(update.run), penalty=_PENALTY)
-            for limit in limits:
-                if limit.check in update.newly_found:
-                    limit.turn_bad(self._age(update.run))
+            elif limit.check in update.newly_found:
+                limit.turn_bad(self._age(update.run))
         if update.newly_found:
             self._remember("violation", update, update.findings)
 
@@ -294,10 +290,8 @@ class Monitor(msgspec.Struct):
         for check, event in update.critical.items():
             critical = self.critical.setdefault(check, Critical())
             critical.count, critical.time = critical.count + 1, update.time
-            critical.offenders = [
-                *critical.offenders[1 - _MOST_OFFENDERS :],
-                Offender(update.run, update.version, {check: event}),
-            ]
+            critical.offenders.append(Offender(update.run, update.version, {check: event}))
+            del critical.offenders[:-_MOST_OFFENDERS]
         for check in self.critical.keys() & update.cleared:
             critical = self.critical[check]
             kept = [each for each in critical.offenders if each.run != update.run]
