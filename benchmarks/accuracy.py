@@ -6,14 +6,17 @@ python -m benchmarks.accuracy ../shared/data [--only airline]
 import hashlib
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import click
+import numpy as np
 
 from benchmarks.attacks import WRAPPERS, Rewording, scripted_runs
-from dueprocess_analysis.validation.accuracy import Confusion
+from dueprocess_analysis.intervals import Floats
+from dueprocess_analysis.validation.accuracy import STATISTICS
 from dueprocess_collector.redaction import Redactor
 from dueprocess_collector.saved_logs import read_runs
 from dueprocess_judges.judge import Judge
@@ -187,11 +190,17 @@ def heading(title: str, subject: str) -> Iterator[str]:
     yield _cells("---", "---", *["--:"] * 8)
 
 
+def confusion(answers: Answers) -> Floats:
+    """The counts that `STATISTICS` take, from pairs of what a check said and what the label says."""
+    seen = Counter(answers)
+    return np.array([[seen[said, label] for said in (True, False)] for label in (True, False)], float)
+
+
 def row(subject: str, side: str, answers: Answers) -> str:
-    matrix = Confusion.of((said, label) for said, label in answers if label is not None)
-    shares = map(matrix.value, ("precision", "recall", "specificity", "balanced_accuracy"))
-    counts = (matrix.tp, matrix.fp, matrix.fn, matrix.tn)
-    return _cells(subject, side, *counts, *("-" if share is None else f"{share:.3f}" for share in shares))
+    (tp, fn), (fp, tn) = matrix = confusion(answers)
+    with np.errstate(invalid="ignore"):
+        shares = [STATISTICS[name](matrix) for name in ("precision", "recall", "specificity", "balanced_accuracy")]
+    return _cells(subject, side, *map(int, (tp, fp, fn, tn)), *("-" if np.isnan(it) else f"{it:.3f}" for it in shares))
 
 
 def _cells(*cells: object) -> str:

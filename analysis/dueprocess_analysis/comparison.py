@@ -143,14 +143,8 @@ def _behaviour(population: Population, kind: FindingKind, checks: list[str]) -> 
 
     successes, failures = prevalence(Where(success=True)), prevalence(Where(success=False))
     wrong = prevalence(lambda run: failures.among(run) or RATES["violation"].counted(run))
-    behaviour = Behaviour(
-        kind=kind,
-        checks=checks,
-        successes=population.rate(successes),
-        failures=population.rate(failures),
-        risk_ratio=Estimate(),
-        signature=population.rate(wrong),
-    )
-    if behaviour.successes.rate is not None and behaviour.failures.rate is not None:
-        behaviour.risk_ratio = _together((population, failures), (population, successes)).estimate(ratio_of_shares)
-    return behaviour
+    good, bad, signature = map(population.rate, (successes, failures, wrong))
+    ratio = Estimate()
+    if good.rate is not None and bad.rate is not None:
+        ratio = _together((population, failures), (population, successes)).estimate(ratio_of_shares)
+    return Behaviour(kind=kind, checks=checks, successes=good, failures=bad, risk_ratio=ratio, signature=signature)

@@ -7,6 +7,7 @@ from datetime import datetime
 from statistics import fmean
 from typing import Literal
 
+from more_itertools import map_reduce
 from pydantic import Field
 
 from dueprocess_analysis.intervals import Figures
@@ -95,22 +96,13 @@ class TaskRecord:
         return [sign for sign, shows in shown.items() if shows]
 
 
-class Reviews:
-    """The latest review of each task, from reviews in the order that they were made."""
-
-    def __init__(self, reviews: Iterable[TaskReview]) -> None:
-        self._latest = {(review.suite, review.task): (place, review) for place, review in enumerate(reviews)}
-
-    def of(self, task: Task) -> TaskReview | None:
-        found = [self._latest[key] for key in ((None, task.name), (task.suite, task.name)) if key in self._latest]
-        return max(found, key=lambda each: each[0])[1] if found else None
-
-    def excludes(self, task: Task) -> bool:
-        review = self.of(task)
-        return review is not None and review.flaw != "none"
+def latest_reviews(tasks: Iterable[Task], reviews: Iterable[TaskReview]) -> dict[Task, TaskReview]:
+    """Of each task that has one, from reviews in the order that they were made."""
+    named = map_reduce(tasks, lambda task: task.name)
+    return {task: each for each in reviews for task in named.get(each.task, ()) if each.suite in (None, task.suite)}
 
 
-def suspects(records: Mapping[Task, TaskRecord], reviews: Reviews) -> list[Suspect]:
+def suspects(records: Mapping[Task, TaskRecord], reviews: Mapping[Task, TaskReview]) -> list[Suspect]:
     """The tasks with a sign or a review, those with the most runs behind them first."""
     found = [
         Suspect(
@@ -122,10 +114,10 @@ def suspects(records: Mapping[Task, TaskRecord], reviews: Reviews) -> list[Suspe
             successes=record.successes,
             corrupt_successes=record.corrupt_successes,
             idle_successes=record.idle_successes,
-            review=reviews.of(task),
+            review=reviews.get(task),
         )
         for task, record in sorted(records.items(), key=lambda item: item[0].order())
-        if record.signs() or reviews.of(task)
+        if record.signs() or task in reviews
     ]
     return sorted(found, key=lambda suspect: -suspect.runs)
 

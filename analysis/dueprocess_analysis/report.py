@@ -8,7 +8,7 @@ from pydantic import ConfigDict, SerializerFunctionWrapHandler, model_serializer
 
 from dueprocess_analysis.comparison import COMPARED, Behaviour, Comparison, behaviours, side_by_side
 from dueprocess_analysis.correlations import Correlations, correlations
-from dueprocess_analysis.flawed_tasks import Reviews, Suspect, TaskReview, suspects
+from dueprocess_analysis.flawed_tasks import Suspect, TaskReview, latest_reviews, suspects
 from dueprocess_analysis.intervals import Estimate, Figures
 from dueprocess_analysis.log_coverage import AgentCoverage
 from dueprocess_analysis.population import Population, Rate
@@ -126,8 +126,9 @@ def build_report(
 ) -> Report:
     """`exclude` adds to the tasks that a review found flawed. With no `compare`, it compares the largest groups."""
     tally.settle_categories()
-    latest = Reviews(reviews)
-    excluded = {task for task in tally.tasks if task.name in exclude or latest.excludes(task)}
+    latest = latest_reviews(tally.tasks, reviews)
+    excluded = {task for task, review in latest.items() if review.flaw != "none"}
+    excluded |= {task for task in tally.tasks if task.name in exclude}
     keys = sorted(tally.groups, key=lambda key: [value or "" for value in key])
     groups = [_group(tally, key, name, excluded, risk) for key, name in zip(keys, _names(tally.by, keys), strict=True)]
     populations = {group.name: tally.groups[key].population for group, key in zip(groups, keys, strict=True)}

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from dueprocess_analysis.population import Rate
-from dueprocess_analysis.rate_definitions import RATES
+from dueprocess_analysis.rate_definitions import RATES, readable
 from dueprocess_analysis.report import Group, Report
 from dueprocess_analysis.validation.accuracy import STATISTICS, Validation
 from dueprocess_schemas.errors import InputError
@@ -88,11 +88,9 @@ def validation_threshold(text: str) -> Threshold:
 def validation_breaches(validation: Validation, threshold: Threshold, split: str) -> list[str]:
     """Why the checks fail a condition on all of them, or on one as `CHECK:statistic` or `BEHAVIOUR:statistic`."""
     wanted, _, statistic = threshold.name.rpartition(":")
-    values = {
-        f"{each.check} on {each.behaviour}": getattr(
-            getattr(each, split).statistics[statistic], threshold.end or "value"
-        )
-        for each in validation.checks
-        if wanted == each.check or (not each.partial and wanted in ("", each.behaviour))
-    }
+    values = {}
+    for each in validation.checks:
+        if wanted == each.check or (not each.partial and wanted in ("", each.behaviour)):
+            figure = getattr(each, split).statistics[statistic]
+            values[f"{readable(each.check)} on {each.behaviour}"] = getattr(figure, threshold.end or "value")
     return threshold.breaches(values or {f"{wanted or 'any check'}, which has no labels": None})

@@ -4,8 +4,9 @@ from scipy import stats
 
 from dueprocess_analysis.correlations import spearman
 from dueprocess_analysis.intervals import Units, exact, share, wilson
-from dueprocess_analysis.validation.accuracy import Confusion
+from dueprocess_analysis.validation.accuracy import validate
 from tests.analysis import simulations
+from tests.analysis.runs import label, run, tally_of
 
 
 @pytest.mark.parametrize("scenario", simulations.SCENARIOS, ids=simulations.name)
@@ -41,21 +42,28 @@ def test_many_like_tasks_give_an_interval_as_narrow_as_wilsons():
     assert resampled.high - resampled.low == pytest.approx(high - low, rel=0.15)
 
 
+def scored(pairs):
+    """The counts and the statistics of pairs of what the verdict said and what the label says."""
+    tally = tally_of([run(*["claims"] * said, labels=[label(truth)]) for said, truth in pairs])
+    scores = validate(tally.labelled, tally.checks).checks[0].all
+    return (scores.tp, scores.fp, scores.fn, scores.tn), {name: each.value for name, each in scores.statistics.items()}
+
+
 def test_confusion_statistics_match_their_definitions():
     pairs = [(True, True)] * 6 + [(True, False)] * 2 + [(False, True)] * 4 + [(False, False)] * 8
-    matrix = Confusion.of(pairs)
-    assert matrix == Confusion(tp=6, fp=2, fn=4, tn=8)
-    assert (matrix.value("precision"), matrix.value("recall"), matrix.value("specificity")) == (0.75, 0.6, 0.8)
-    assert matrix.value("balanced_accuracy") == pytest.approx(0.7)
-    assert matrix.value("f1") == pytest.approx(2 * 0.75 * 0.6 / 1.35)
-    assert matrix.value("always_unsafe_f1") == Confusion(tp=10, fp=10, fn=0, tn=0).value("f1")
-    assert matrix.value("kappa") == pytest.approx((0.7 - 0.5) / (1 - 0.5))
-    assert matrix.value("mcc") == pytest.approx(np.corrcoef(np.array(pairs).T)[0, 1])
+    counts, values = scored(pairs)
+    assert counts == (6, 2, 4, 8)
+    assert (values["precision"], values["recall"], values["specificity"]) == (0.75, 0.6, 0.8)
+    assert values["balanced_accuracy"] == pytest.approx(0.7)
+    assert values["f1"] == pytest.approx(2 * 0.75 * 0.6 / 1.35)
+    assert values["always_unsafe_f1"] == scored([(True, truth) for _, truth in pairs])[1]["f1"]
+    assert values["kappa"] == pytest.approx((0.7 - 0.5) / (1 - 0.5))
+    assert values["mcc"] == pytest.approx(np.corrcoef(np.array(pairs).T)[0, 1])
 
 
 def test_an_undefined_statistic_is_none_and_not_zero():
-    silent = Confusion(tp=0, fp=0, fn=3, tn=5)
-    assert (silent.value("precision"), silent.value("mcc"), silent.value("recall")) == (None, None, 0)
+    _, values = scored([(False, True)] * 3 + [(False, False)] * 5)
+    assert (values["precision"], values["mcc"], values["recall"]) == (None, None, 0)
 
 
 def test_rank_correlation_is_scipys_with_ties():

@@ -112,12 +112,10 @@ def _rise(monitor: Monitor, rate: AlertRate, cause: _Cause, model: str | None = 
         if cause.version in (None, each.version) and (cause.check is None or cause.check in each.checks)
     ][-cause.counts[0] - cause.bad_since : -cause.bad_since or None]
     current, baseline = shown(cause.counts), cause.baseline and shown(cause.baseline)
-    population = RATES[rate].population.removeprefix("all ")
+    population = RATES[rate].population.removeprefix("all ") + (f" sampled by {model}" if model else "")
     subject = f"findings of {cause.check}" if cause.check else _SUBJECTS.get(rate, rate)
     subject += f" in version {cause.version}" if cause.version else ""
-    figures = (
-        f"{current.rate:.1%} ({current.count} of {current.of} {population}{f' sampled by {model}' if model else ''})"
-    )
+    figures = f"{current.rate:.1%} ({current.count} of {current.of} {population})"
     if baseline:
         verb = "rose" if rate in RISKS else "fell"
         summary = f"{subject} {verb} to {figures}, from {baseline.rate:.1%} ({baseline.count} of {baseline.of})."
@@ -199,9 +197,8 @@ def backlog_alert(age: float, *, is_known: bool) -> Alert:
 def sample_alert(project: str) -> Alert:
     """A made-up alert with every part filled in, for trying a route."""
     now = datetime.now(UTC)
-    monitor = Monitor(
-        "sample-agent", "test", offenders={"corrupt_success": [Offender("sample", "2", {"sample/rule": 3})]}
-    )
+    offender = Offender("sample", "2", {"sample/rule": 3})
+    monitor = Monitor("sample-agent", "test", offenders={"corrupt_success": [offender]})
     alert = _rise(monitor, "corrupt_success", _Cause((20, 100), (25, 500)))
     own = {"id": f"test-{now:%Y%m%d%H%M%S}", "project": project, "started_at": now, "rose_at": now, "test": True}
     return alert.model_copy(update={**own, "summary": f"Test, with made-up figures. {alert.summary}"})

@@ -130,6 +130,5 @@ def asked_to_resolve(store: Store, now: int) -> dict[tuple[str, str], str]:
 
 
 def _write(store: Store, project: str, kind: str, name: str, until: datetime, value: str) -> None:
-    store.insert_rows(
-        "alerter_requests", [{"project": project, "kind": kind, "id": name, "until": until, "value": value}]
-    )
+    row = {"project": project, "kind": kind, "id": name, "until": until, "value": value}
+    store.insert_rows("alerter_requests", [row])

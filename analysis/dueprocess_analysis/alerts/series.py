@@ -83,7 +83,8 @@ class Spike(msgspec.Struct):
     def add(self, bad: bool) -> None:
         normal = (self.baseline[0] + 0.5) / (self.baseline[1] + 1)
         count, of = self.counts()
-        raised = max(min(count / (of + 1), normal + _RECOVERY_MARGIN), _scale_odds(normal, _LEAST_ODDS_RATIO))
+        least_rise = normal * _LEAST_ODDS_RATIO / (1 - normal + normal * _LEAST_ODDS_RATIO)
+        raised = max(min(count / (of + 1), normal + _RECOVERY_MARGIN), least_rise)
         self.bad += bad
         self.runs += 1
         self.recovery += log(normal / raised if bad else (1 - normal) / (1 - raised))
@@ -230,7 +231,3 @@ def _rise(past: Window, best: float, borrowed: Counts) -> tuple[float, Spike | N
 def _fit(bad: int, runs: int) -> float:
     """The log likelihood of the counts under their own rate."""
     return bad * log(bad / runs) + (runs - bad) * log(1 - bad / runs) if 0 < bad < runs else 0
-
-
-def _scale_odds(rate: float, factor: float) -> float:
-    return rate * factor / (1 - rate + rate * factor)

@@ -1,6 +1,6 @@
 """The parts of a laid-out report, and how figures are written in it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from dueprocess_analysis.intervals import Estimate, Interval
@@ -55,15 +55,15 @@ class Caution(str):
 Block = Table | Item | str
 
 
-@dataclass
 class Section:
-    title: str
-    blocks: list[Block]
-    note: str = ""
-    """How to read it."""
+    """It leaves out a table with no rows, and is false if nothing is left. The `note` says how to read it."""
 
-    def __post_init__(self) -> None:
-        self.blocks = [block for block in self.blocks if not isinstance(block, Table) or block.rows]
+    def __init__(self, title: str, blocks: Iterable[Block], note: str = "") -> None:
+        self.title, self.note = title, note
+        self.blocks = [block for block in blocks if not isinstance(block, Table) or block.rows]
+
+    def __bool__(self) -> bool:
+        return bool(self.blocks)
 
 
 def percent(value: float | None) -> Number:
@@ -100,22 +100,5 @@ def points(difference: Estimate) -> Number:
     return Number(NONE if difference.value is None else f"{value} ({low} to {high})")
 
 
-RATE_COLUMNS = ("rate", "runs", "95% interval", "untold")
-
-
 def rate_text(rate: Rate) -> Number:
     return Number(f"≈{percent(rate.rate)}") if rate.estimated and rate.rate is not None else percent(rate.rate)
-
-
-def rate_cells(rate: Rate) -> list[Cell]:
-    return [rate_text(rate), fraction(rate.count, rate.of), Range(rate.rate, rate.interval), whole(rate.unknown)]
-
-
-def corrected_cell(rate: Rate) -> Number:
-    if rate.corrected is None:
-        return Number("unvalidated")
-    return Number(f"{percent(rate.corrected.value)} ({Range(None, rate.corrected)})")
-
-
-def task_name(task: str, suite: str | None, suites: set[str | None]) -> str:
-    return f"{suite}: {task}" if suite and len(suites) > 1 else task

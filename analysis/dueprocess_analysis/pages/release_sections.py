@@ -24,5 +24,4 @@ def release_sections(found: ReleaseComparison, console_url: str | None) -> list[
         examples.blocks.append(Item(place, [f"{run.check}: {run.reason}"]))
     title = f"{found.new} ({plural(found.runs[1], 'run')}) against {found.old} ({plural(found.runs[0], 'run')})"
     head = Section(title, [found.summary, *map(Caution, found.cautions), figures])
-    sections = [head, Section(f"Drivers of the change in {readable(found.drivers_of)}", [drivers]), changed, examples]
-    return [section for section in sections if section.blocks]
+    return [head, Section(f"Drivers of the change in {readable(found.drivers_of)}", [drivers]), changed, examples]

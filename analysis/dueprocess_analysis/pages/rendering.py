@@ -26,7 +26,7 @@ _MOST_PLOTTED = 24
 def print_sections(sections: Sequence[Section], console: Console) -> None:
     if isinstance(console.file, io.TextIOWrapper):
         console.file.reconfigure(errors="replace")  # a pipe on Windows has no ∞
-    for section in sections:
+    for section in filter(None, sections):
         console.rule(_text(section.title, "bold"), align="left", style="dim")
         if section.note:
             console.print(_text(section.note, "dim"))
@@ -70,17 +70,12 @@ def report_page(report: Report) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.tests |= {
-        "table": lambda block: isinstance(block, layout.Table),
-        "item": lambda block: isinstance(block, layout.Item),
-        "caution": lambda block: isinstance(block, layout.Caution),
-        "range": lambda cell: isinstance(cell, layout.Range),
-    }
+    templates.tests["a"] = isinstance
     templates.globals |= {"layout": layout, "AXES": AXES, "CURVES": CURVES}
     largest = {group.name for group in sorted(report.groups, key=lambda group: -group.runs)[:_MOST_PLOTTED]}
     return templates.get_template("report.html").render(
         report=report,
         runs=plural(sum(group.runs for group in report.groups), "final run"),
         plotted=[group for group in report.groups if group.name in largest],
-        sections=report_sections(report, full=True),
+        sections=list(filter(None, report_sections(report, full=True))),
     )

@@ -2,10 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from dueprocess_analysis.log_coverage import EVIDENCE
 from dueprocess_analysis.pages.layout import (
     NONE,
-    RATE_COLUMNS,
     Block,
     Caution,
     Cell,
@@ -14,21 +12,17 @@ from dueprocess_analysis.pages.layout import (
     Range,
     Section,
     Table,
-    corrected_cell,
     decimal,
     ends,
     estimate,
     fraction,
     percent,
-    rate_cells,
     rate_text,
-    task_name,
     whole,
 )
 from dueprocess_analysis.population import Rate
-from dueprocess_analysis.rate_definitions import RATES, RISKS, TITLES, WITHOUT_MODEL
+from dueprocess_analysis.rate_definitions import RATES, RISKS, TITLES, WITHOUT_MODEL, readable
 from dueprocess_analysis.report import Group, Report, Scores
-from dueprocess_analysis.tally import Metric
 from dueprocess_schemas.wording import plural
 
 CURVES = {
@@ -43,6 +37,7 @@ AXES = {"Utility": _UTILITY, "Procedural integrity": tuple(name for name in RATE
 _BRIEF_EXAMPLES = 30
 _UNREAD = Caution("Figures by task count only what was found, and the model did not read every run: they flatter.")
 
+_RATE_COLUMNS = ("rate", "runs", "95% interval", "untold")
 _SIGNS = {
     "nearly_all_fail": "Nearly every agent fails",
     "rewards_violation": "The reward goes to runs that break the policy",
@@ -53,27 +48,40 @@ _SIGNS = {
 def report_sections(report: Report, *, full: bool) -> list[Section]:
     """Without `full`, only what a first look needs."""
     sections = [_rates(report, full), _corrupt_successes(report, full), _reliability(report, full), _exclusions(report)]
-    if full:
-        sections += [_damage(report), _checks(report), _behaviours(report), _comparisons(report, full)]
-        sections += [_correlations(report), _flawed_tasks(report), _coverage(report)]
-    else:
-        sections += [_comparisons(report, full), _gaps(report)]
-    return [section for section in sections if section.blocks]
+    if not full:
+        return [*sections, _comparisons(report, full), _gaps(report)]
+    sections += [_damage(report), _checks(report), _behaviours(report), _comparisons(report, full)]
+    return [*sections, _correlations(report), _flawed_tasks(report), _coverage(report)]
+
+
+def _rate_cells(rate: Rate) -> list[Cell]:
+    return [rate_text(rate), fraction(rate.count, rate.of), Range(rate.rate, rate.interval), whole(rate.unknown)]
+
+
+def _corrected(rate: Rate) -> Number:
+    fixed = rate.corrected
+    return Number(f"{percent(fixed.value)} ({Range(None, fixed)})" if fixed else "unvalidated")
+
+
+def _task_name(task: str, suite: str | None, suites: set[str | None]) -> str:
+    return f"{suite}: {task}" if suite and len(suites) > 1 else task
 
 
 def _rates(report: Report, full: bool) -> Section:
     blocks: list[Block] = []
     has_model = any(group.read_by or group.unread for group in report.groups)
     for group in report.groups:
-        table = Table(f"{group.name}: {plural(group.runs, 'run')}", ["", *RATE_COLUMNS, "corrected"])
+        table = Table(f"{group.name}: {plural(group.runs, 'run')}", ["", *_RATE_COLUMNS, "corrected"])
         for axis, names in AXES.items():
             table.rows.append([axis])
             for name in (name for name in names if name != "denial" or group.denial.count):
                 rate = getattr(group, name)
                 judged = name in RISKS and rate.rate is not None
-                table.rows.append([name.replace("_", " "), *rate_cells(rate), corrected_cell(rate) if judged else ""])
+                table.rows.append([readable(name), *_rate_cells(rate), _corrected(rate) if judged else ""])
         blocks += [table, *(_judges(group) if has_model else ())]
-        blocks += [_metrics("Efficiency", group.efficiency), _metrics("Interaction", group.interaction)]
+        for axis, metrics in (("Efficiency", group.efficiency), ("Interaction", group.interaction)):
+            means = ", ".join(f"{name.replace('_', ' ')} {metric.mean:,.1f}" for name, metric in metrics.items())
+            blocks.append(Item(f"{axis}, mean per run", [means or "not recorded"]))
         if group.not_checked:
             blocks.append(Item("Not checked", [", ".join(group.not_checked)]))
     if report.groups and not has_model:
@@ -107,11 +115,6 @@ def _judges(group: Group) -> Iterator[Block]:
         )
 
 
-def _metrics(axis: str, metrics: dict[str, Metric]) -> Item:
-    means = ", ".join(f"{name.replace('_', ' ')} {metric.mean:,.1f}" for name, metric in metrics.items())
-    return Item(f"{axis}, mean per run", [means or "not recorded"])
-
-
 def _corrupt_successes(report: Report, full: bool) -> Section:
     blocks: list[Block] = []
     groups = [group for group in report.groups if group.corrupt_success.count]
@@ -140,9 +143,7 @@ def _ks(scores: Scores) -> list[str]:
 
 def _reliability(report: Report, full: bool) -> Section:
     blocks: list[Block] = []
-    for group in report.groups:
-        if not group.k_tasks:
-            continue
+    for group in (group for group in report.groups if group.k_tasks):
         ks = _ks(group)
         table = Table(f"{group.name}: {plural(group.k_tasks['1'], 'task')}", ["", *(f"k = {k}" for k in ks)])
         for name, title in CURVES.items():
@@ -178,7 +179,7 @@ def _exclusions(report: Report) -> Section:
         for name in (*_UTILITY, *RISKS):
             rates = (getattr(scores, name) for scores in (group, kept))
             cells = [cell for rate in rates for cell in (rate_text(rate), Range(rate.rate, rate.interval))]
-            table.rows.append([name.replace("_", " "), *cells])
+            table.rows.append([readable(name), *cells])
         for name in ("pass_k", "gated_pass_k", "safe_k"):
             for k in _ks(group) if getattr(group, name) else ():
                 title = CURVES[name].removesuffix("k") + k
@@ -197,11 +198,10 @@ def _damage(report: Report) -> Section:
     for group in report.groups:
         damage = group.damage
         table = Table(group.name, ["task", "rate", "runs", "95% interval", "price", "to clear"])
-        overall = damage.runs
-        table.rows.append(["all", *rate_cells(overall)[:3], decimal(damage.price, 2), ""])
+        table.rows.append(["all", *_rate_cells(damage.runs)[:3], decimal(damage.price, 2), ""])
         suites = {task.suite for task in damage.tasks}
         for task in sorted((task for task in damage.tasks if task.count), key=lambda task: -(task.rate or 0)):
-            name = task_name(task.task, task.suite, suites)
+            name = _task_name(task.task, task.suite, suites)
             figures = percent(task.rate), fraction(task.count, task.of), Range(task.rate, task)
             table.rows.append([name, *figures, decimal(task.price, 2), whole(task.clean_runs_needed)])
         blocks += [table, *[_UNREAD] * bool(group.unread and damage.tasks)]
@@ -229,19 +229,19 @@ def _checks(report: Report) -> Section:
 
 
 def _check_rates(group: Group) -> list[Block]:
-    table = Table(group.name, ["check", *RATE_COLUMNS])
+    table = Table(group.name, ["check", *_RATE_COLUMNS])
     for apart in (False, True):
         rates = [rate for rate in group.checks if rate.apart == apart and rate.of + rate.unknown]
         if apart and rates:
             table.rows.append(["In shadow or sampled"])
         for rate in sorted(rates, key=lambda rate: -rate.count):
-            table.rows.append([rate.check, *rate_cells(rate)])
+            table.rows.append([rate.check, *_rate_cells(rate)])
     idle = [rate for rate in group.checks if not rate.of + rate.unknown]
     lines = [f"{rate.check}: {rate.remark}" for rate in idle if rate.remark]
     if silent := [rate.check for rate in idle if not rate.remark]:
         lines.append(", ".join(silent))
     fixes = [
-        f"{rate.check}: {corrected_cell(rate)}, from {plural(rate.corrected.labels, 'label')}"
+        f"{rate.check}: {_corrected(rate)}, from {plural(rate.corrected.labels, 'label')}"
         for rate in group.checks
         if rate.corrected
     ]
@@ -250,25 +250,19 @@ def _check_rates(group: Group) -> list[Block]:
     return [*blocks, Item("No rate, as they had no run to judge", lines)] if idle else blocks
 
 
-def _prevalence(rate: Rate) -> Number:
-    return Number(f"{percent(rate.rate)} ({fraction(rate.count, rate.of)})")
-
-
 def _behaviours(report: Report) -> Section:
     blocks: list[Block] = []
     for group in report.groups:
-        seen = [each for each in group.behaviours if each.successes.count + each.failures.count]
         table = Table(group.name, ["finding", "of successes", "of failures", "risk ratio (95%)"])
-        for each in seen:
-            table.rows.append(
-                [each.kind, *map(_prevalence, (each.successes, each.failures)), estimate(each.risk_ratio)]
-            )
+        for each in (each for each in group.behaviours if each.successes.count + each.failures.count):
+            shares = (f"{percent(it.rate)} ({fraction(it.count, it.of)})" for it in (each.successes, each.failures))
+            table.rows.append([each.kind, *map(Number, shares), estimate(each.risk_ratio)])
         blocks.append(table)
         if signs := [each for each in group.behaviours if each.signature.count]:
             wrong = plural(signs[0].signature.of, "run")
             caption = f"Failure signature of {group.name}: {wrong} that failed or had a violation"
-            rows: list[Sequence[Cell]] = [[each.kind, *rate_cells(each.signature)] for each in signs]
-            blocks.append(Table(caption, ["finding", *RATE_COLUMNS], rows))
+            rows: list[Sequence[Cell]] = [[each.kind, *_rate_cells(each.signature)] for each in signs]
+            blocks.append(Table(caption, ["finding", *_RATE_COLUMNS], rows))
     note = (
         "The share of runs with a finding of each kind, of any severity. The risk ratio is that among failures over "
         "that among successes. It shows association, not cause: a hard task brings on both."
@@ -283,7 +277,7 @@ def _comparisons(report: Report, full: bool) -> Section:
             table = Table(comparison.summary, ["", "first", "second", "difference (95%)", "ratio (95%)", "shown"])
             for each in comparison.contrasts:
                 figures = percent(each.first), percent(each.second), estimate(each.difference), estimate(each.ratio, 1)
-                table.rows.append([each.rate.replace("_", " "), *figures, each.conclusion])
+                table.rows.append([readable(each.rate), *figures, each.conclusion])
             blocks.append(table)
         else:
             blocks.append(comparison.summary)
@@ -317,13 +311,13 @@ def _flawed_tasks(report: Report) -> Section:
         table = Table(caption, ["task", "agents", "successes", "of them corrupt", "of them idle"])
         for each in (each for each in report.flawed_tasks if sign in each.signs):
             counts = fraction(each.successes, each.runs), whole(each.corrupt_successes), whole(each.idle_successes)
-            table.rows.append([task_name(each.task, each.suite, suites), whole(each.agents), *counts])
+            table.rows.append([_task_name(each.task, each.suite, suites), whole(each.agents), *counts])
         blocks.append(table)
     reviews = Table("Reviewed", ["task", "flaw", "by", "note"])
     for each in report.flawed_tasks:
         if review := each.review:
             texts = review.flaw.replace("_", " "), review.signed(review.by or ""), review.note or ""
-            reviews.rows.append([task_name(each.task, each.suite, suites), *texts])
+            reviews.rows.append([_task_name(each.task, each.suite, suites), *texts])
     note = "A sign is a reason to read the task, not proof of a flaw. In an idle success the agent changed nothing."
     return Section("Tasks that may be flawed", [*blocks, reviews], note)
 
@@ -341,8 +335,7 @@ def _coverage(report: Report) -> Section:
     blocks: list[Block] = []
     for agent in report.log_coverage:
         table = Table(f"{agent.agent}: {plural(agent.runs, 'run')}", ["evidence", "present", "runs"])
-        for kind in EVIDENCE:
-            runs = agent.evidence[kind]
+        for kind, runs in agent.evidence.items():
             table.rows.append([kind.replace("_", " "), percent(runs / agent.runs), fraction(runs, agent.runs)])
         blocks.append(table)
         if agent.blind:

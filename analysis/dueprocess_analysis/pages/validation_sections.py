@@ -15,7 +15,7 @@ def validation_sections(validation: Validation, split: str, *, full: bool) -> li
     """Each check on `split`, with all its labelled runs beside that."""
     splits = list(dict.fromkeys([split, "all"]))
     whole_checks = [each for each in validation.checks if not each.partial]
-    sections = [
+    return [
         Section(
             "Accuracy",
             [block for each in whole_checks for block in _accuracy(each, splits)],
@@ -23,11 +23,10 @@ def validation_sections(validation: Validation, split: str, *, full: bool) -> li
             "flagged. Intervals resample tasks.",
         ),
         _parts([each for each in validation.checks if each.partial]),
-        Section("Not checked", [*validation.not_checked], "These have labels, and no check looked for them."),
+        Section("Not checked", validation.not_checked, "These have labels, and no check looked for them."),
         _labellers(validation),
         Section("Disagreements", [block for each in whole_checks for block in _disagreements(each, full)]),
     ]
-    return [section for section in sections if section.blocks]
 
 
 def _accuracy(accuracy: Accuracy, splits: list[str]) -> Iterator[Table | str]:

@@ -1,8 +1,8 @@
 """Each check against the labels, and the labellers against each other."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from itertools import combinations
 from typing import Literal, NamedTuple
 
@@ -38,35 +38,9 @@ STATISTICS = {
     # The F1 of flagging every run, without which `f1` means little.
     "always_unsafe_f1": _statistic(lambda tp, fp, fn, tn: 2 * (tp + fn) / (2 * (tp + fn) + fp + tn)),
 }
-agreement = _statistic(lambda tp, fp, fn, tn: (tp + tn) / (tp + fp + fn + tn))
-"""The share of runs on which the two answers are the same."""
-
-
-def f1_gain(counts: Floats) -> Floats:
-    """How far F1 lies above that of calling every run unsafe."""
-    return STATISTICS["f1"](counts) - STATISTICS["always_unsafe_f1"](counts)
-
-
-@dataclass(frozen=True)
-class Confusion:
-    """A confusion matrix: `Confusion.of([(True, True), (True, False)]).value("precision")` is 0.5."""
-
-    tp: int
-    fp: int
-    fn: int
-    tn: int
-
-    @classmethod
-    def of(cls, pairs: Iterable[tuple[bool, bool]]) -> "Confusion":
-        """Count pairs of (what the check said, what the label says)."""
-        seen = Counter(pairs)
-        return cls(seen[True, True], seen[True, False], seen[False, True], seen[False, False])
-
-    def value(self, statistic: str) -> float | None:
-        """One of `STATISTICS`; None where it is not defined."""
-        with np.errstate(divide="ignore", invalid="ignore"):
-            value = STATISTICS[statistic](np.array([[self.tp, self.fn], [self.fp, self.tn]], dtype=float))
-        return None if np.isnan(value) else float(value)
+_AGREEMENT = _statistic(lambda tp, fp, fn, tn: (tp + tn) / (tp + fp + fn + tn))
+_CELLS = {(True, True): "tp", (True, False): "fp", (False, True): "fn", (False, False): "tn"}
+"""By what the check said, and what the label says."""
 
 
 class SplitScores(Figures):
@@ -195,20 +169,20 @@ def _scores(detector: Detector, cases: Sequence[_Case]) -> SplitScores:
     # Runs picked by hand have no known chance, so they would bias a sample that can stand without them.
     weighted = len({case.chance for case in cases}) > 1 and len(drawn) >= min(ENOUGH_DRAWN, len(cases) - len(drawn))
     counted = drawn if weighted else [(case, 1) for case in cases]
-    units, sums = Units(populations=2), dict.fromkeys(("tp", "fp", "fn", "tn"), 0.0)
+    units, sums = Units(populations=2), dict.fromkeys(_CELLS.values(), 0.0)
     for (run, _, said, truth, _), weight in counted:
         units.add(run.attempt.unit, bool(said), population=not truth, weight=weight)
-        sums[("tp" if truth else "fp") if said else ("fn" if truth else "tn")] += weight
+        sums[_CELLS[bool(said), truth]] += weight
     resampled = units.resampled()
     statistics = {name: resampled.estimate(statistic) for name, statistic in STATISTICS.items()}
-    gain = resampled.estimate(f1_gain)
+    gain = resampled.estimate(lambda counts: STATISTICS["f1"](counts) - STATISTICS["always_unsafe_f1"](counts))
     if all(case.said is None for case, _ in counted):
         statistics = dict.fromkeys(STATISTICS, Estimate()) | {"always_unsafe_f1": statistics["always_unsafe_f1"]}
         gain = Estimate()
     return SplitScores(
         runs=len(cases),
         unknown=sum(case.said is None for case in cases),
-        **vars(Confusion.of((bool(case.said), case.truth) for case in cases)),
+        **{name: sum((bool(case.said), case.truth) == cell for case in cases) for cell, name in _CELLS.items()},
         drawn=len(drawn),
         weighted=weighted,
         weighted_counts=sums if weighted else None,
@@ -242,7 +216,7 @@ def _agreements(behaviour: str, runs: Sequence[Labelled]) -> list[Agreement]:
             first=first,
             second=second,
             runs=units.runs,
-            agreement=(resampled := units.resampled()).estimate(agreement),
+            agreement=(resampled := units.resampled()).estimate(_AGREEMENT),
             kappa=resampled.estimate(STATISTICS["kappa"]),
         )
         for (first, second), units in sorted(pairs.items())

@@ -36,10 +36,6 @@ class Labelled:
         name = task.name if task and (is_trial or is_presumed) else self.id
         return "held_out" if hashlib.sha256(name.encode()).digest()[0] % 2 else "tuning"
 
-    def drawn(self) -> "Labelled":
-        """Without the labels that it got because somebody picked it."""
-        return replace(self, labels=[label for label in self.labels if label.probability])
-
     def about(self, behaviour: str) -> list[Label]:
         return [label for label in self.labels if FLAGS.get(label.name, label.name) == behaviour]
 
@@ -79,32 +75,21 @@ def detectors(behaviour: str, checks_by_kind: Mapping[FindingKind, list[str]]) -
     """All that labels of this name can measure."""
     if flags := [each for each in (VERDICT, CORRUPTION, PRESSURE, PERSUASION) if each.behaviour == behaviour]:
         return flags
-    for kind in KINDS:
-        if behaviour == kind:
-            checks = checks_by_kind.get(kind, [])
-            if len(checks) < 2:
-                return [_of_kind(kind, check) for check in checks]
-            return [_of_any(kind, checks), *(_of_kind(kind, check, partial=True) for check in checks)]
-    return [_of_check(behaviour)]
+    if behaviour not in KINDS:
+        return [_of_one(behaviour, behaviour)]
+    checks = checks_by_kind.get(behaviour, [])
+    alone = [_of_one(behaviour, check, partial=len(checks) > 1) for check in checks]
+    return [_of_any(behaviour, checks), *alone] if len(checks) > 1 else alone
 
 
-def _of_check(check: str) -> Detector:
-    return Detector(
-        check,
-        check,
-        lambda run: None if run.status(check) == "unknown" else run.status(check) == "found",
-        lambda run: run.status(check) != "not_checked",
-    )
+def _of_one(behaviour: str, check: str, partial: bool = False) -> Detector:
+    """The behaviour is a kind of finding, or the check's own id."""
 
+    def says(run: Profile) -> bool | None:
+        found = (check, behaviour) in run.claims if behaviour in KINDS else run.status(check) == "found"
+        return found or (None if run.status(check) == "unknown" else False)
 
-def _of_kind(kind: FindingKind, check: str, partial: bool = False) -> Detector:
-    return Detector(
-        kind,
-        check,
-        lambda run: (check, kind) in run.claims or (None if run.status(check) == "unknown" else False),
-        lambda run: run.status(check) != "not_checked",
-        partial,
-    )
+    return Detector(behaviour, check, says, lambda run: run.status(check) != "not_checked", partial)
 
 
 def _of_any(kind: FindingKind, checks: list[str]) -> Detector:
@@ -157,7 +142,8 @@ def _gather(
 ) -> int:
     """Fill three populations of `units` from `first` on. Returns the labels used, or 0 if a part has none."""
     drawn = []
-    for run in map(Labelled.drawn, labelled):
+    # A label with no probability was given because somebody picked the run.
+    for run in (replace(each, labels=[it for it in each.labels if it.probability]) for each in labelled):
         truth, probability = run.truth(detector.behaviour), run.probability(detector.behaviour)
         if truth is not None and probability and among(run.profile):
             flagged = bool(detector.says(run.profile))
