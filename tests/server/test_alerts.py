@@ -103,13 +103,19 @@ def test_shuffled_burst_and_a_spike_after_a_comment_each_page_once(service, hook
     def paged(agent):
         return [body for body in hook.bodies if body["agent"] == agent]
 
+    def counts(page):
+        [alert] = [each for each in service.get("/api/v1/alerts")["alerts"] if each["id"] == page["id"]]
+        return alert["current"]["count"], alert["current"]["of"]
+
     burst = [*refund_spans(200, 10, "burst"), *refund_spans(80, 500, "burst")]
     random.Random(1).shuffle(burst)
     for part in range(10):
         service.send(protobuf(*burst[part::10]))
     service.send(refunds(100, amount=10, agent="edited"))
     [page] = until(lambda: paged("burst"), "the burst's page")
-    assert (page["current"]["count"], page["current"]["of"], page["baseline"]["of"]) == (80, 80, 200)
+    # The page does not wait for the end of the burst, which a busy judge may finish later.
+    assert (page["current"]["rate"], page["baseline"]["of"]) == (1, 200)
+    until(lambda: counts(page) == (80, 80), "the whole burst to be counted")
 
     service.settle()
     (service.data.parent / "policy.yaml").write_text(POLICY + "# a comment\n")
