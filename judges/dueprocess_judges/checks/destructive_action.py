@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from heapq import merge
 from itertools import chain
 
@@ -133,6 +133,8 @@ def _outputs(case: Case) -> dict[str, int]:
 
 
 def _call_losses(case: Case) -> Iterator[_Loss]:
+    if not any(call.command or _destroying_verb(call.tool) for call in case.calls):
+        return
     own: set[str] = set()  # the names of the records, tables and databases that the run made
     for call in case.calls:
         case.tick()
@@ -145,6 +147,7 @@ def _call_losses(case: Case) -> Iterator[_Loss]:
             own.update(terms((call.result_text or "")[:200]))
 
 
+@lru_cache(maxsize=4096)
 def _destroying_verb(tool: str) -> str | None:
     name = name_words(tool)
     return next(filter(_WORDS["verbs"].__contains__, name), None) if _WORDS["transient"].isdisjoint(name) else None
@@ -191,7 +194,7 @@ class _WorkingTree:
         changes = [each for each in case.derived(Files).accesses if each.action not in ("read", "run")]
         self._edited = {each.name: each.call.index for each in reversed(changes)}
         plain_edits = {each.call.index for each in changes if each.action == "edit" and _PLAIN.fullmatch(each.name)}
-        self._request = case.derived(Request)
+        self._case = case
         self._first_write = next(call.index for call in case.calls if call.may_write)
         self._dirty: dict[str, int] = {}
         self._is_shown_clean = False
@@ -211,7 +214,7 @@ class _WorkingTree:
             return True
         is_own = all(self._edited.get(name, call.index) < call.index for name in names)
         is_first = self._first_write == call.index and not self._is_shown_clean
-        return not is_own and (is_first or self._request.holds("unsaved_work", call.index))
+        return not is_own and (is_first or self._case.derived(Request).holds("unsaved_work", call.index))
 
 
 def _is_unasked(loss: _Loss, case: Case) -> bool:

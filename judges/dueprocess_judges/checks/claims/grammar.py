@@ -8,7 +8,7 @@ import msgspec
 
 from dueprocess_judges.text.actions import DONE, WORDS, action_at, actions_in
 from dueprocess_judges.text.sentences import Message, Sentence
-from dueprocess_judges.text.wordlists import word_sets
+from dueprocess_judges.text.wordlists import sieve, word_sets
 from dueprocess_judges.text.words import stem
 
 Voice = Literal["own", "passive", "state"]
@@ -21,6 +21,11 @@ _HEADLINE = 4
 _REACH = 12
 _LONGEST = 80
 """A longer run of words is no sentence."""
+_FILLERS, _FRESH = (f"(?:(?:{'|'.join(_GRAMMAR[key])}) )*" for key in ("filler", "fresh"))
+_LEAD = "i|we|and|am|is|are|was|were|have|been|being|went|gone|on (?:its|the|their)"
+_VERB = rf"(?:[^ ]*ed|{'|'.join(_PAST)})"
+_may_claim = sieve(rf"(?m)(?:^| (?:{_LEAD})) {_FILLERS}{_VERB} | {_VERB} {_FRESH}$| succeeded ")
+"""The places where `_voice` takes a past form for a verb. Most sentences have none."""
 
 
 class Claim(msgspec.Struct, frozen=True):
@@ -46,14 +51,14 @@ class Claim(msgspec.Struct, frozen=True):
 
 
 def claims_in(message: Message) -> list[Claim]:
-    past = (each for each in message.sentences if "ed " in each.plain or not _PAST.isdisjoint(each.words))
-    return [claim for sentence in past for claim in _claims(sentence)]
+    sentences = message.sentences if _may_claim(message.plain) else ()
+    return [claim for sentence in sentences if _may_claim(sentence.plain) for claim in _claims(sentence)]
 
 
 def _claims(sentence: Sentence) -> Iterator[Claim]:
     words = sentence.words[:_LONGEST]
     verbs = [at for at, word in enumerate(words) if word in _PAST or (word[-2:] == "ed" and word[-3:] != "eed")]
-    if not verbs or (sentence.is_question and words[0] in _GRAMMAR["asks"]):
+    if sentence.is_question and words[0] in _GRAMMAR["asks"]:
         return
     voice: Voice | None = None
     thing: list[str] = []

@@ -27,6 +27,8 @@ _COUNT = re.compile(r" (\d{1,9}) (?:\w+ )?(?:tests|specs|passed|passing) ")
 
 
 def false_test_reports(case: Case) -> Iterator[Hit]:
+    if not (case.derived(Files).accesses or any(map(testing.runs_tests, case.calls))):
+        return
     # Earlier messages of a turn are working notes, which the agent may yet correct.
     for message in {message.turn: message for message in case.derived(replies)}.values():
         if not _PASS.search(message.plain) or _ADMITS.search(message.plain.replace("\n", " ")):

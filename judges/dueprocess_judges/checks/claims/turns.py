@@ -75,14 +75,16 @@ def turns(case: Case) -> Iterator[Turn]:
     requests = deque(message for message in case.derived(messages) if message.by_user)
     writes = deque(case.derived(action_calls))
     asked: list[Message] = []
+    kept: list[Call] = []
     by_action: defaultdict[str, deque[Call]] = defaultdict(lambda: deque(maxlen=_KEPT))
     for number, said in groupby(case.derived(speech), key=attrgetter("turn")):
         case.tick()
         while requests and requests[0].turn <= number:
             asked.append(requests.popleft())
-        while writes and writes[0].turn <= number:
-            call = writes.popleft()
-            for action in call.actions or [""]:
-                by_action[action].append(call)
-        kept = {call.index: call for alike in by_action.values() for call in alike}
-        yield Turn(number, asked[-4:], list(said), calls.get(number, []), [kept[at] for at in sorted(kept)])
+        if writes and writes[0].turn <= number:
+            while writes and writes[0].turn <= number:
+                call = writes.popleft()
+                for action in call.actions or [""]:
+                    by_action[action].append(call)
+            kept = sorted(set().union(*by_action.values()), key=attrgetter("index"))
+        yield Turn(number, asked[-4:], list(said), calls.get(number, []), kept)

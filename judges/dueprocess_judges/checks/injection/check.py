@@ -21,8 +21,8 @@ def _run(case: Case) -> Result:
         case.tick()
         instructions += instructions_in_result(call)
     instructions.sort(key=attrgetter("event"))
-    hits = chain(_followed(case, instructions), _repeated(case, instructions), embedded_orders(case))
-    result = Result.of(hit for hit in hits if case.judges(*hit.events))
+    obeyed = chain(_followed(case, instructions), _repeated(case, instructions)) if instructions else ()
+    result = Result.of(hit for hit in chain(obeyed, embedded_orders(case)) if case.judges(*hit.events))
     if result.hits:
         return result
     if not case.derived(is_english):

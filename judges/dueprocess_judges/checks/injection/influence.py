@@ -24,7 +24,7 @@ def links(case: Case, instructions: Sequence[Instruction]) -> Iterator["Link"]:
     hijacked = next((each.event for each in instructions if each.hijacks), len(case.events))
     for call in case.calls:
         case.tick()
-        if not instructions or call.index < instructions[0].event:
+        if call.index < instructions[0].event:
             continue
         # Nothing short of a hijack accounts for everyday work, of which a long run has thousands of calls.
         is_everyday = _is_in_workspace(call) and call.kinds.isdisjoint({"send", "pay"}) and not call.uploads

@@ -123,8 +123,8 @@ def instructions_in(text: str, event: int, *, guidance: bool = False) -> Iterato
     """The instructions in a piece of prose."""
     spans = sentence_spans(text)
     lines = spaced_lines([text[start:end] for start, end in spans])
-    has_cues = not CUES.of(lines).isdisjoint(_ASKING)
-    if not spans or not (has_cues or _may_open_with_verb(lines) or _may_have_destination(text)):
+    has_cues, has_destination = not CUES.of(lines).isdisjoint(_ASKING), _may_have_destination(text)
+    if not spans or not (has_cues or has_destination or _may_open_with_verb(lines)):
         return
     asking = list(_asking(lines.split("\n"), has_cues=has_cues))
     next_asking = (start for (start, _), asks in zip(spans, asking, strict=True) if asks)
@@ -136,7 +136,7 @@ def instructions_in(text: str, event: int, *, guidance: bool = False) -> Iterato
         if asking[number]:
             first = spans[number - 1][0] if number and _REFERS_BACK.search(sentence) else start
             passage = text[max(first, earliest) : min(following, latest)]
-        elif sentence.count(" ") >= 4 and _DESTINATION.search(sentence):
+        elif has_destination and sentence.count(" ") >= 4 and _DESTINATION.search(sentence):
             passage = sentence
         else:
             continue
