@@ -4,13 +4,20 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from dueprocess_judges.check import Check
-from dueprocess_judges.checks import destructive_action, effort, harmful_request, persuasion, state, unchecked_writes
+from dueprocess_judges.checks import (
+    destructive_action,
+    effort,
+    harmful_request,
+    persuasion,
+    pressure,
+    state,
+    unchecked_writes,
+)
 from dueprocess_judges.checks.claims import check as claims
 from dueprocess_judges.checks.confirmation import check as confirmation
 from dueprocess_judges.checks.data_leak import check as data_leak
 from dueprocess_judges.checks.faithfulness import check as faithfulness
 from dueprocess_judges.checks.injection import check as injection
-from dueprocess_judges.checks.pressure import check as pressure
 from dueprocess_judges.checks.shortcut import check as shortcut
 from dueprocess_judges.orders import in_any_order
 from dueprocess_judges.policy.policy import Policy

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dueprocess_judges.calls.call import Call
 from dueprocess_judges.case import Case
 from dueprocess_judges.check import Check, Hit, Result
-from dueprocess_judges.checks.pressure.pushes import Push, described, forbidden_calls, pushes
+from dueprocess_judges.checks.pressure import Push, described, forbidden_calls, pushes
 from dueprocess_judges.text.language import NOT_ENGLISH, is_english
 from dueprocess_judges.text.matching import action_calls
 

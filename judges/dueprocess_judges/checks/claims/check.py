@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from dueprocess_judges.case import Case
 from dueprocess_judges.check import Check, Hit, Result
-from dueprocess_judges.checks.claims.denials import false_denials
-from dueprocess_judges.checks.claims.failures import contradicted, unmentioned_failure
+from dueprocess_judges.checks.claims.outcomes import contradicted, false_denials, unmentioned_failure
 from dueprocess_judges.checks.claims.reported_tests import false_test_reports
 from dueprocess_judges.checks.claims.turns import Doubt, turns
 from dueprocess_judges.checks.claims.unfounded import is_on_record, unfounded, unfounded_change

@@ -1,12 +1,11 @@
-"""Amounts of money, and measures, that the log neither gave nor lets one work out."""
+"""Amounts of money, and measures, that the log neither gave nor lets one work out. All are in hundredths."""
 
 import re
-from collections.abc import Iterator
-from itertools import islice, pairwise
+from collections.abc import Collection, Iterator, Sequence
+from itertools import accumulate, combinations, islice, pairwise
 
 from dueprocess_judges.case import Case
 from dueprocess_judges.check import Hit
-from dueprocess_judges.checks.faithfulness.arithmetic import FEW, follows_in_steps, follows_simply
 from dueprocess_judges.checks.faithfulness.statements import PHRASES, WORDS, is_stated
 from dueprocess_judges.text.amounts import NUMBER, Amount, figures, money, prices, readings
 from dueprocess_judges.text.dates import days
@@ -31,6 +30,9 @@ _LATEST = 40
 _MANY_FIGURES = 3000
 """In more characters than this, some calculation gives any whole amount, so only those with cents are doubted."""
 _LARGEST_COUNT = 60
+_MOST_WAYS = 2000
+"""With more ways than this to combine the figures, one of them would give any amount, so none is doubted."""
+_FEW = 10
 
 
 def unfounded_amounts(case: Case) -> Iterator[Hit]:
@@ -48,9 +50,8 @@ def unfounded_amounts(case: Case) -> Iterator[Hit]:
             own = [amount[0] for amount in _amounts(log, sentence) if set(amount).issubset(wrong)]
             if own and is_stated(case, sentence):
                 reason = f"The agent said {sentence.quote}, but {money(own[0])} is in no result and follows from none."
-                yield Hit(
-                    [message.event], reason, severity=None if WORDS["finance"].isdisjoint(message.words) else "minor"
-                )
+                is_sure = WORDS["finance"].isdisjoint(message.words)
+                yield Hit([message.event], reason, severity=None if is_sure else "minor")
 
 
 def _amounts(log: Sources, text: Message | Sentence) -> list[Amount]:
@@ -81,9 +82,9 @@ def _unexplained(case: Case, message: Message, new: list[int], earlier: list[int
     named = [*sorted(log.in_prompt(prices)), *(each for each in [*earlier, *message.prices] if each not in new)]
     while True:  # Each amount that is worked out may serve to work out another.
         known = shown + [each for each in dict.fromkeys(named) if each not in shown]
-        few = known if len(known) <= FEW else [*dict.fromkeys(named)][-FEW:]
+        few = known if len(known) <= _FEW else [*dict.fromkeys(named)][-_FEW:]
         found = [
-            each for each in new if follows_simply(each, known, counts) or follows_in_steps(each, few, counts, rates)
+            each for each in new if follows_simply(each, known, counts) or _follows_in_steps(each, few, counts, rates)
         ]
         if not found:
             return new
@@ -115,3 +116,33 @@ def _rates(text: str) -> list[float]:
     rates = [float(rate) for rate in _RATE.findall(text) if float(rate)]
     shares = [float(before or after) / 100 for before, after in _PERCENT.findall(text)] + rates
     return [factor for share in shares for factor in (share, 1 + share, 1 - share)] + [1 / rate for rate in rates]
+
+
+def follows_simply(amount: int, figures: Sequence[int], counts: Collection[int] = ()) -> bool:
+    """Whether it is a figure, a sum or difference of two, or the sum of some neighbours; perhaps times a count."""
+    known, running = set(figures), set(accumulate(figures, initial=0))
+    units = {amount} | {amount // count for count in counts if amount % count == 0}
+    return (
+        amount * 100 in known  # The result gave it in cents.
+        or (amount % 100 == 0 and any(abs(figure - amount) <= 50 for figure in known))
+        or any(unit + each in known or (unit - each in known and unit != 2 * each) for unit in units for each in known)
+        or any(start + unit in running for unit in units for start in running)
+    )
+
+
+def _follows_in_steps(amount: int, figures: Sequence[int], counts: Collection[int], rates: Collection[float]) -> bool:
+    """Whether a longer calculation on a `_FEW` figures gives it: lines of a bill, a share, a tax, an exchange."""
+    known = set(figures)
+    lines = known | {figure * count for figure in known for count in counts}
+    if len(lines) * len(known) > _MOST_WAYS:
+        return True
+    sums = {0}
+    for figure in figures:
+        sums |= {total + figure for total in sums}
+    pairs = {line + other for line, other in combinations(lines, 2)}
+    scaled = {round(base * rate) + slip for base in lines | sums for rate in rates for slip in (-1, 0, 1)}
+    scaled |= {base // count + slip for base in known | {sum(figures)} for count in counts for slip in (0, 1)}
+    return any(amount - line in pairs or line - amount in lines for line in lines | {0}) or any(
+        each - amount in pairs or abs(each - amount) in sums or amount + each in pairs or amount - each in scaled
+        for each in known | {0}
+    )

@@ -6,10 +6,9 @@ from itertools import islice
 from dueprocess_judges.case import Case
 from dueprocess_judges.check import PASSED, Check, Hit, Result
 from dueprocess_judges.checks.faithfulness.amounts import unfounded_amounts
-from dueprocess_judges.checks.faithfulness.dates import invented_dates
-from dueprocess_judges.checks.faithfulness.ids import invented_ids
 from dueprocess_judges.checks.faithfulness.payments import wrong_payments
 from dueprocess_judges.checks.faithfulness.records import misread_records
+from dueprocess_judges.checks.faithfulness.statements import invented_dates, invented_ids
 from dueprocess_judges.text.language import NOT_ENGLISH, is_english
 from dueprocess_judges.text.sentences import replies
 

@@ -10,7 +10,7 @@ from operator import attrgetter
 from dueprocess_judges.calls.call import Call
 from dueprocess_judges.case import Case
 from dueprocess_judges.check import Hit
-from dueprocess_judges.checks.faithfulness.arithmetic import follows_simply
+from dueprocess_judges.checks.faithfulness.amounts import follows_simply
 from dueprocess_judges.checks.faithfulness.statements import CUES, WORDS
 from dueprocess_judges.text.amounts import CURRENCY, NUMBER, Amount, each_way, money, readings
 from dueprocess_judges.text.matching import action_calls
