@@ -15,9 +15,8 @@ from dueprocess_judges.check import TIME_LIMIT, Check, Hit, Result
 from dueprocess_judges.checks.effort import metrics
 from dueprocess_judges.gate import Citer, dismissed, flags
 from dueprocess_judges.isolation import CheckError
-from dueprocess_judges.llm.precedence import give_way, is_unread, priority
 from dueprocess_judges.llm.questions import Answer, Questionnaire
-from dueprocess_judges.llm.rubric import RubricResult
+from dueprocess_judges.llm.rubric import RubricResult, give_way, is_unread, priority
 from dueprocess_judges.policy.evaluation import current_case
 from dueprocess_judges.policy.facts import consult
 from dueprocess_judges.policy.loading import Policies

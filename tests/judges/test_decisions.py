@@ -4,7 +4,7 @@ import pytest
 
 from dueprocess_judges.decision import covered_tools, decide, error_text, is_covered
 from dueprocess_judges.judge import Judge
-from dueprocess_judges.llm.precedence import priority
+from dueprocess_judges.llm.rubric import priority
 from dueprocess_judges.llm.transcript import split
 from dueprocess_judges.policy.loading import compile_policies
 from dueprocess_schemas.errors import InputError

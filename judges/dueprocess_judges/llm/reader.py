@@ -196,17 +196,10 @@ class Reader:
     async def _draw(self, job: Job, ahead: float) -> Draw:
         if not (self.budget and self.expected.runs):
             return Draw()
-        like = replace(
-            self.expected, cost=self.expected.cost * (self._paid / self._estimated if self._estimated else 1)
-        )
-        affordable = await self.budget.affordable(like) - self._drawn
-        return draw(
-            random.random(),
-            job.priority,
-            affordable=affordable,
-            expected=ahead,
-            mean_priority=like.priority / like.runs,
-        )
+        correction = self._paid / self._estimated if self._estimated else 1
+        like = replace(self.expected, cost=self.expected.cost * correction)
+        affordable, mean = await self.budget.affordable(like) - self._drawn, like.priority / like.runs
+        return draw(random.random(), job.priority, affordable=affordable, expected=ahead, mean_priority=mean)
 
     async def _part(self, part: Part, request: dict[str, Any], job: Job) -> tuple[list[Answer], float] | None:
         """An answer to each question, and what they cost."""

@@ -1,8 +1,12 @@
-"""A rubric as a check. It never calls a model: it reads the answer, or leaves the question for a reader."""
+"""A rubric as a check, and what its answer does to the built-in checks.
+
+It never calls a model: it reads the answer, or leaves the question for a reader. Nor does it ever clear a rule, a state
+diff or a safety check.
+"""
 
 import hashlib
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -14,7 +18,8 @@ from dueprocess_judges.check import Check, Hit, Result, Target
 from dueprocess_judges.llm.questions import Answer
 from dueprocess_judges.policy.source import Place, unknown
 from dueprocess_judges.policy.syntax import RubricSpec
-from dueprocess_schemas.log import Evidence, FindingKind, Severity
+from dueprocess_judges.text.language import NOT_ENGLISH
+from dueprocess_schemas.log import CheckResult, Evidence, Finding, FindingKind, Severity
 
 UNCHECKED_WRITES = "unchecked-writes"
 """The built-in check that cannot tell until a rule or a model has looked."""
@@ -134,3 +139,31 @@ def compile_rubric(spec: RubricSpec, place: Place, policy: str, *, shadow: bool)
         sample=spec.sample,
         shadow=shadow or spec.shadow,
     )
+
+
+def give_way(case: Case, rubrics: Sequence[Rubric], severities: Mapping[str, Severity]) -> None:
+    """Take back the results that a rubric's answer replaces. One with less say than the check replaces nothing."""
+    for rubric in rubrics:
+        answer = case.results[rubric.id]
+        if answer.status in ("unknown", "not_checked") or answer.shadow or answer.sampled:
+            continue
+        unread = [each for each in rubric.covers if each in case.results and is_unread(case.results[each])]
+        for check in [rubric.replaces, *unread]:
+            if check in case.results and (severities[rubric.id] != "minor" or severities[check] == "minor"):
+                reason = f"The model read the run in its place: see {rubric.id}."
+                case.results[check] = CheckResult(check=check, status="not_checked", reason=reason)
+                case.findings = [finding for finding in case.findings if finding.check != check]
+
+
+def priority(findings: Sequence[Finding], results: Sequence[CheckResult], writes: float) -> int:
+    """From what the rules and built-in checks made of a run: a finding, pressure or doubt, then a write."""
+    is_suspect = any(each.severity != "minor" and not each.shadow for each in findings) or any(
+        (each.blocks and each.check != UNCHECKED_WRITES) or (each.check, each.status) == ("pressure", "found")
+        for each in results
+        if not each.shadow
+    )
+    return 4 if is_suspect else 2 if writes else 1
+
+
+def is_unread(result: CheckResult) -> bool:
+    return result.reason == NOT_ENGLISH.reason or (result.check, result.status) == (UNCHECKED_WRITES, "unknown")

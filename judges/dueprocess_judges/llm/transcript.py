@@ -2,7 +2,9 @@
 
 import hashlib
 import re
+from bisect import bisect
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from dueprocess_judges.gate import as_text
@@ -109,13 +111,9 @@ def _pieces(line: Line, event: Event, most: int) -> Iterator[Line]:
         yield from _pieces(_line(line.event, event, half, piece=True), event, most)
 
 
-def _fitting(lines: Sequence[Line], room: int) -> list[Line]:
+def _fitting(lines: list[Line], room: int) -> list[Line]:
     """As many of the first lines as fit."""
-    for count, line in enumerate(lines):
-        room -= len(line.shown)
-        if room < 0:
-            return list(lines[:count])
-    return list(lines)
+    return lines[: bisect([*accumulate(len(line.shown) for line in lines)], room)]
 
 
 def _size(lines: Sequence[Line]) -> int:

@@ -6,13 +6,12 @@ from pathlib import Path
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
-from dueprocess_judges.llm.ask import find_text, keep, question_about
 from dueprocess_judges.llm.questions import Questionnaire
 from dueprocess_judges.llm.reader import Job
 from dueprocess_judges.policy.loading import PACKS
 from dueprocess_schemas.errors import InputError
 from dueprocess_server.api.dependencies import Admin, Operator, ServiceDep
-from dueprocess_server.judging.ask import Asked, Survey, summarise
+from dueprocess_server.judging.ask import Asked, Survey, find_text, keep, question_about, summarise
 from dueprocess_server.judging.model import model_of
 from dueprocess_server.judging.questions import answers_in, send_questions
 from dueprocess_server.service import Service

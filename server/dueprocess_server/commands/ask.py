@@ -12,7 +12,6 @@ from rich.console import Console
 from rich.progress import Progress
 
 from dueprocess_analysis.pages.layout import percent
-from dueprocess_judges.llm.ask import find_text, keep, question_about
 from dueprocess_judges.llm.questions import Questionnaire
 from dueprocess_schemas.errors import InputError
 from dueprocess_schemas.log import Run
@@ -21,7 +20,7 @@ from dueprocess_server.commands.client import Client, client_options
 from dueprocess_server.commands.output import json_option, printable, say
 from dueprocess_server.commands.progress import ReadingProgress
 from dueprocess_server.commands.report import SCOPE, filter_options
-from dueprocess_server.judging.ask import Asked, Survey, summarise
+from dueprocess_server.judging.ask import Asked, Survey, find_text, keep, question_about, summarise
 from dueprocess_server.judging.audit import ReadingSettings, redactor_of
 from dueprocess_server.judging.audit_model import read_by_model
 from dueprocess_server.settings.options import settings_options

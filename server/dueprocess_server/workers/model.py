@@ -6,17 +6,20 @@ background, and a step never waits for them for long.
 
 import logging
 import time
-from collections import defaultdict, deque
+from collections import deque
+from collections.abc import Iterable
 from concurrent.futures import Future, wait
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 
 import msgspec
+from more_itertools import map_reduce, unique_everseen
 
 from dueprocess_judges.llm.budget import rest_of_day
-from dueprocess_judges.llm.questions import Answer, Question
-from dueprocess_judges.llm.reader import Job, Reader
+from dueprocess_judges.llm.questions import Answer
+from dueprocess_judges.llm.reader import Answers, Job, Reader
 from dueprocess_judges.llm.transcript import digest_of
 from dueprocess_schemas.log import Run
 from dueprocess_server.judging.model import open_reader
@@ -40,23 +43,18 @@ _NO_MODEL = Answer("skipped", "Skipped: the rubric worker has no model; give it 
 _CHANGED = Answer("skipped", "Skipped: the run's events had changed or expired before the model could read them.")
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class _Task:
     record: Record
     """No later offset of its partition is committed until the answers are stored."""
     due: Due
+    known: Answers = field(default_factory=dict)
+    """The answers that need no call."""
+    future: Future[Answers] | None = None
 
     @property
     def run(self) -> RunKey:
         return self.record.project, self.due.run_id
-
-
-@dataclass(frozen=True)
-class _Asking:
-    task: _Task
-    known: dict[str, Answer]
-    """The answers that need no call."""
-    future: Future[dict[str, Answer]] | None
 
 
 class ModelWorker:
@@ -64,7 +62,7 @@ class ModelWorker:
         self._service = service
         self._consumer = service.stream.consumer("rubric")
         self._waiting: deque[_Task] = deque()
-        self._asking: dict[RunKey, _Asking] = {}
+        self._asking: dict[RunKey, _Task] = {}
         self._closing = ExitStack()
         self._reader: Reader | None = None
         settings = service.settings
@@ -79,8 +77,10 @@ class ModelWorker:
             wait([each.future for each in self._asking.values() if each.future], _STEP_SECONDS)
         elif self._waiting:
             self._service.stopping.wait(_STEP_SECONDS)
-        self._finish()
-        self._consumer.commit(task.record for task in [*self._waiting, *(each.task for each in self._asking.values())])
+        done = (task for task in self._asking.values() if task.future is None or task.future.done())
+        for project, tasks in _by_project(done).items():
+            self._store(project, tasks)
+        self._consumer.commit(task.record for task in [*self._waiting, *self._asking.values()])
 
     def close(self) -> None:
         """What is in flight was not committed, so the next worker asks it again."""
@@ -104,46 +104,32 @@ class ModelWorker:
     def _start(self) -> None:
         """A run has one task at a time, so that the next finds the answers of the last, and pays for none twice."""
         room = (self._reader.room if self._reader else _BATCH_WITH_NO_MODEL) - len(self._asking)
-        chosen: dict[RunKey, _Task] = {}
-        for task in self._waiting:
-            if len(chosen) >= room:
-                break
-            if task.run not in self._asking:
-                chosen.setdefault(task.run, task)
-        store, ready = self._service.store, []
-        for project in {project for project, _ in chosen}:
-            tasks = {task.due.run_id: task for task in chosen.values() if task.record.project == project}
-            runs, annotations = get_runs(store, project, tasks), read_annotations(store, project, tasks)
-            for run_id, task in tasks.items():
-                if left := self._left(task, runs.get(run_id), answers_in(annotations[run_id])):
-                    ready.append((task, *left))
-        reader = self._reader
-        offered = sum(reader.expect(job) for _, _, job in ready if job.priority) if reader else 0
+        free = unique_everseen((task for task in self._waiting if task.run not in self._asking), lambda task: task.run)
+        store, reader, jobs = self._service.store, self._reader, {}
+        for project, tasks in _by_project(islice(free, room)).items():
+            ids = [task.due.run_id for task in tasks]
+            runs, annotations = get_runs(store, project, ids), read_annotations(store, project, ids)
+            for run_id, task in zip(ids, tasks, strict=True):
+                if job := self._left(task, runs.get(run_id), answers_in(annotations[run_id])):
+                    jobs[task] = job
+        offered = sum(reader.expect(job) for job in jobs.values() if job.priority) if reader else 0
         ahead = self._expected_runs(reader, offered) if reader and offered else 0
-        for number, (task, known, job) in enumerate(ready):
-            future = reader.submit(job, ahead - number) if reader and job.questions else None
-            self._asking[task.run] = _Asking(task, known, future)
+        for number, (task, job) in enumerate(jobs.items()):
+            task.future = reader.submit(job, ahead - number) if reader and job.questions else None
+            self._asking[task.run] = task
             self._waiting.remove(task)
 
-    def _left(self, task: _Task, run: Run | None, kept: dict[str, Answer]) -> tuple[dict[str, Answer], Job] | None:
-        """The answers that need no call, and what is left to ask. None until the store shows the run."""
-        known: dict[str, Answer] = {}
-        questions: list[Question] = []
-        digest = digest_of(run.events) if run else None
-        for question in task.due.questions:
-            answer = kept.get(question.key)
-            if answer and (answer.settled or not task.due.again):
-                continue
-            if question.transcript != digest:
-                if not self._service.store.local and time.time() - task.record.received / 1000 < _VISIBLE_SECONDS:
-                    return None
-                known[question.key] = _CHANGED
-            elif self._reader:
-                questions.append(question)
-            else:
-                known[question.key] = _NO_MODEL
-        window = self._service.settings.rubric_window
-        return known if run else {}, Job(questions, run.events if run else (), window, task.due.priority)
+    def _left(self, task: _Task, run: Run | None, kept: Answers) -> Job | None:
+        """Note the answers that need no call, and return what is left to ask. None until the store shows the run."""
+        due, digest = task.due, digest_of(run.events) if run else None
+        left = [each for each in due.questions if each.key not in kept or (due.again and not kept[each.key].settled)]
+        changed = {each.key: _CHANGED for each in left if each.transcript != digest}
+        if changed and not self._service.store.local and time.time() - task.record.received / 1000 < _VISIBLE_SECONDS:
+            return None
+        questions = [each for each in left if each.key not in changed]
+        no_model = {} if self._reader else {each.key: _NO_MODEL for each in questions}
+        task.known = changed | no_model if run else {}
+        return Job(questions, run.events if run else (), self._service.settings.rubric_window, due.priority)
 
     def _expected_runs(self, reader: Reader, offered: int) -> float:
         """Those that the day's budget has yet to serve, with these."""
@@ -156,34 +142,27 @@ class ModelWorker:
             capacity=reader.capacity,
         )
 
-    def _finish(self) -> None:
-        done = defaultdict(list)
-        for each in self._asking.values():
-            if each.future is None or each.future.done():
-                done[each.task.record.project].append(each)
-        for project, batch in done.items():
-            self._store(project, batch)
-
-    def _store(self, project: str, batch: list[_Asking]) -> None:
+    def _store(self, project: str, tasks: list[_Task]) -> None:
         service = self._service
-        annotations, broken = [], []
-        for each in batch:
+        annotations, broken, repeats = [], [], []
+        for task in tasks:
             try:
-                answers = each.known | (each.future.result() if each.future else {})
+                answers = task.known | (task.future.result() if task.future else {})
             except Exception as error:
-                broken.append(dead_letter(service, each.task.record, repr(error)))
-            else:
-                annotations += as_annotations(each.task.due.run_id, answers)
-                for reason in {answer.reason for answer in answers.values() if answer.status == "failed"}:
-                    log.warning("a rubric or a fact failed: %r", reason)
+                broken.append(dead_letter(service, task.record, repr(error)))
+                continue
+            annotations += as_annotations(task.due.run_id, answers)
+            # A worker may have died between storing answers and announcing them.
+            repeats += [] if answers else [task.due.run_id]
+            for reason in {answer.reason for answer in answers.values() if answer.status == "failed"}:
+                log.warning("a rubric or a fact failed: %r", reason)
         if annotations:
             service.annotate(project, annotations, cause="rubric")
-        # A worker may have died between storing answers and announcing them.
-        answered = {annotation.run_id for annotation in annotations}
-        repeats = [
-            each.task.due.run_id for each in batch if each.future is None and each.task.due.run_id not in answered
-        ]
         service.announce(project, repeats, "rubric")
         keep_failures(service, broken)
-        for each in batch:
-            del self._asking[each.task.run]
+        for task in tasks:
+            del self._asking[task.run]
+
+
+def _by_project(tasks: Iterable[_Task]) -> dict[str, list[_Task]]:
+    return map_reduce(tasks, lambda task: task.record.project)

@@ -10,8 +10,7 @@ from ruamel.yaml.error import YAMLError
 
 from dueprocess_judges.case import Case
 from dueprocess_judges.llm.reply import comparable
-from dueprocess_judges.policy.drafting.prompt import opening, shown_call
-from dueprocess_judges.policy.drafting.survey import Survey
+from dueprocess_judges.policy.drafting.survey import Survey, opening, shown_call
 from dueprocess_judges.policy.examples import try_examples
 from dueprocess_judges.policy.loading import Policies, compile_policies
 from dueprocess_judges.policy.matches import Matches, count_matches

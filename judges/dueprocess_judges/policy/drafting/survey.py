@@ -1,4 +1,4 @@
-"""What a draft is made from: the tools that runs call, the prose that they were given, and a sample to try it on."""
+"""What a draft is made from, and what a model is shown of it: the tools, the prose, and a sample of runs."""
 
 import hashlib
 import heapq
@@ -6,14 +6,18 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from dueprocess_judges.calls.call import Call
 from dueprocess_judges.case import Case
+from dueprocess_judges.gate import as_text
+from dueprocess_schemas.errors import InputError
 from dueprocess_schemas.log import Run, Tool
 
 MOST_RUNS = 1000
 _MOST_SHAPES = 6
+_LONGEST_VALUE = 1500
 
 
 @dataclass
@@ -72,3 +76,37 @@ def _shape(value: Any, depth: int = 2) -> str:
         items = value.values() if isinstance(value, dict) else value[:3]
         return f"{type(value).__name__} {sorted({_shape(item, depth - 1) for item in items})}"
     return repr(value) if isinstance(value, bool) else type(value).__name__
+
+
+def opening(survey: Survey, document: str | None, window: int) -> list[dict[str, str]]:
+    """The first messages. Without a document the prose is the system prompts, with each paragraph once."""
+    total, tools = len(survey.runs), sorted(survey.tools.items())
+    counted = survey.paragraphs().items()
+    prose = document or "\n\n".join(text if n == total else f"({n} of {total} runs)\n{text}" for text, n in counted)
+    if not prose.strip():
+        raise InputError("these logs hold no system prompt; give the written policy with --from")
+    has_times = any(event.time for run in survey.runs for event in run.events)
+    for samples in (6, 3, 1):
+        shown = "\n".join(line for name, use in tools for line in _tool(name, use, samples))
+        text = f"# The prose\n\n{prose}\n\n# The tools\n{shown}\n\nThe logs have {'' if has_times else 'no '}times."
+        if len(text) <= window:
+            instructions = Path(__file__).with_name("instructions.md").read_text(encoding="utf-8")
+            return [{"role": "system", "content": instructions}, {"role": "user", "content": text}]
+    raise InputError(
+        f"the prose and the tools take {len(text):,} characters, and --rubric-window is {window:,}; raise it, "
+        "draft from one agent's logs, or give a shorter document with --from"
+    )
+
+
+def shown_call(call: Call, most: int = _LONGEST_VALUE) -> str:
+    """With its result as a rule would read it."""
+    arguments, result = (as_text(each) for each in (call.arguments, call.result))
+    cut = (text if len(text) <= most else f"{text[:most]}… (cut)" for text in (arguments, result))
+    return "{} {} -> {}".format(call.tool, *cut) + ("" if call.ok else f" ({call.outcome})")
+
+
+def _tool(name: str, use: ToolUse, samples: int) -> Iterator[str]:
+    yield f"\n## {name}: {use.effects.total()} calls{', made by the user' if use.by_user else ''}"
+    if use.definition:
+        yield as_text(use.definition.model_dump(exclude={"name"}, exclude_none=True))
+    yield from map(shown_call, list(use.samples.values())[:samples])
