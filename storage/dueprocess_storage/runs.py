@@ -34,7 +34,7 @@ _EVENT_COLUMNS = (
     *("event_call", "event_is_error", "event_denied", "event_by_user", "event_agent"),
 )
 _SPARE_KEYS, _MOST_KEYS = 10, 5001
-_AT = "fromUnixTimestamp64Milli({at:Int64})"
+_AT, _UNTIL = "fromUnixTimestamp64Milli({at:Int64})", "fromUnixTimestamp64Milli({until:Int64})"
 # The runs as they stood at a time, with the columns that a filter reads.
 _AS_OF = """(
     SELECT *, JSONExtractString(document, 'model') AS model, JSONExtractString(document, 'task') AS task,
@@ -111,7 +111,7 @@ _CONDITIONS = {
     "kind": "has(finding_kind, {kind:String})",
     "problem": "position(problems, concat('[', toJSONString({problem:String}), ',')) > 0",
     "since": "ended_at >= fromUnixTimestamp64Milli({since:Int64})",
-    "until": "ended_at < fromUnixTimestamp64Milli({until:Int64})",
+    "until": f"ended_at < {_UNTIL}",
     "found_by": "has(checks_found, {found_by:String}) AND NOT has(checks_apart, {found_by:String})",
     "found_apart_by": "has(checks_found, {found_apart_by:String}) AND has(checks_apart, {found_apart_by:String})",
     "id": "run_id IN {id:Array(String)}",
@@ -244,7 +244,7 @@ def read_latest(
     while len(rows) < count:
         where, params = _where_after(which, project, order, after)
         # Every day's parts are read at once, so a try at the latest runs often saves reading the others.
-        latest = f"AND {order} > {_AT if after else 'now()'} - INTERVAL 1"
+        latest = f"AND {order} > {_AT if after else _UNTIL if which.until else 'now()'} - INTERVAL 1"
         for within in (f"{latest} HOUR", f"{latest} DAY", ""):
             if len(keys := _read(store, "judgements", start, f"{where} {within}", params, order, size)) == size:
                 break

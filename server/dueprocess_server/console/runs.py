@@ -38,7 +38,7 @@ def run_list(
     scope = replace(scope, default="all")  # a search for an id should find it however old it is
     store, project, which = service.store, caller.project, scope.which
     if alert:
-        which.id = _counted(service, caller, alert, driver)
+        which = which.model_copy(update={"id": _counted(service, caller, alert, driver)})
     runs, older = list_runs(store, project, which, _PAGE, cursor, order="ended_at")
     most = _MOST_SEARCHED + 1 if which.search and not count else None
     total = count_matching(store, project, which, most) if cursor or older else len(runs)

@@ -79,11 +79,11 @@ class Scope:
         straddles = self.first and self.last and self.first < self.now - _LENGTHS["24h"] <= self.last
         return "24h" if straddles and not is_dated else "all"
 
-    @property
+    @cached_property
     def which(self) -> RunFilter:
         return RunFilter.model_validate(self.choices.within(self.period, self.now).model_dump())
 
-    @property
+    @cached_property
     def query(self) -> dict[str, Any]:
         """What was chosen, for links that keep it."""
         return self.choices.model_dump(mode="json", exclude_defaults=True)
