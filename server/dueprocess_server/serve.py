@@ -136,7 +136,7 @@ def _judge_beside_a_writer(service: Service) -> JudgeWorker:
     """Children judge, so that this process is left to requests and the writer. The second starts when it is needed."""
     first, second = (JudgeProcess(service.settings, service.redaction_key) for _ in range(2))
     first.start()
-    return JudgeWorker(service, [first, second], has_spare_core=(os.cpu_count() or 1) > 2)
+    return JudgeWorker(service, [first, second])
 
 
 def _drain(service: Service) -> None:

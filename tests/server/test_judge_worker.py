@@ -59,7 +59,7 @@ def announce(pipeline, *spans):
 
 
 def test_a_run_is_in_one_job_at_a_time_and_is_not_committed_before_it_is_written(pipeline, monkeypatch):
-    monkeypatch.setattr("dueprocess_server.workers.judge._RUNS_FOR_A_SECOND_JOB", 1)
+    monkeypatch.setattr("dueprocess_server.workers.judge._RUNS_FOR_A_SECOND_JUDGE", 1)
     first, second = Held(pipeline.service), Held(pipeline.service)
     pipeline.judge = JudgeWorker(pipeline.service, [first, second])
     second.go.set()
@@ -128,20 +128,6 @@ def test_small_runs_do_not_wait_behind_a_large_one(pipeline, monkeypatch):
     second.go.set()
     pipeline.settle()
     assert len(pipeline.run("large").events) == 40
-
-
-def test_with_no_core_to_spare_a_backlog_is_loaded_ahead_for_the_first_judge(pipeline, monkeypatch):
-    monkeypatch.setattr("dueprocess_server.workers.judge._RUNS_FOR_A_SECOND_JOB", 1)
-    first, second = Held(pipeline.service), Held(pipeline.service)
-    pipeline.judge = JudgeWorker(pipeline.service, [first, second], has_spare_core=False)
-    for run in "ab":
-        announce(pipeline, *refund(False, run=run), finish(run=run))
-    until(lambda: pipeline.judge.step() or {"a", "b"} <= set().union(*first.batches), "both runs to be loaded")
-    assert not second.batches
-
-    first.go.set()
-    pipeline.settle()
-    assert [pipeline.run(run).verdict for run in "ab"] == ["violation"] * 2
 
 
 def test_runs_that_do_not_fit_in_a_batch_are_judged_in_the_next(pipeline, monkeypatch):

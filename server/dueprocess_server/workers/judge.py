@@ -30,7 +30,7 @@ from dueprocess_storage.stream import Record
 log = logging.getLogger(__name__)
 
 _BATCH_RUNS, _LARGE_RUNS = 500, 8
-_RUNS_FOR_A_SECOND_JOB = 200
+_RUNS_FOR_A_SECOND_JUDGE = 500
 # A turn that can bring no major finding waits, if so many do: this many seconds, or until nothing has come for those.
 _MANY_WAITING, _LONGEST_WAIT, _QUIET = 50, 10, 2
 _MAX_PENDING = 20_000
@@ -59,7 +59,7 @@ class _Pending:
 
 
 class _Running(NamedTuple):
-    lane: AnyJudge
+    judge: AnyJudge
     project: str
     runs: dict[str, _Pending]
 
@@ -67,13 +67,12 @@ class _Running(NamedTuple):
 class JudgeWorker:
     """A run is in one job at a time. What is announced of it meanwhile waits for the next.
 
-    Each judge has a lane, with one job at a time. The first takes no large run, so small ones never wait behind one.
-    The second takes those, and helps with a backlog. With no core to spare, its lane then only loads and writes the
-    batch, so that the first judge does not stand idle meanwhile.
+    The first judge takes no large run, so small ones never wait behind one. The second takes those, and helps with
+    a backlog.
     """
 
-    def __init__(self, service: Service, judges: Sequence[AnyJudge] = (), *, has_spare_core: bool = True) -> None:
-        self._service, self._has_spare_core = service, has_spare_core
+    def __init__(self, service: Service, judges: Sequence[AnyJudge] = ()) -> None:
+        self._service = service
         self._judges = judges or [BatchJudge(service.redactor, has_model=service.settings.has_model) for _ in range(2)]
         self._consumer = service.stream.consumer("judge")
         self._threads = ThreadPoolExecutor(len(self._judges), "judge")
@@ -165,27 +164,26 @@ class JudgeWorker:
             pending.can_wait = pending.since + seconds > self._last_taken
 
     def _dispatch(self) -> None:
-        for lane in self._judges:
-            if all(each.lane is not lane for each in self._running.values()) and (keys := self._next_runs(lane)):
+        for judge in self._judges:
+            if all(each.judge is not judge for each in self._running.values()) and (keys := self._next_runs(judge)):
                 project = keys[0][0]
-                judge = lane if self._has_spare_core or keys[0] in self._large else self._judges[0]
                 job = self._job(project, {key[1]: self._pending[key] for key in keys})
                 takes_large = judge is self._judges[-1]
                 future = self._threads.submit(
                     self._service.health.step("judge")(_run), self._service, judge, job, takes_large
                 )
-                self._running[future] = _Running(lane, project, {key[1]: self._pending.pop(key) for key in keys})
+                self._running[future] = _Running(judge, project, {key[1]: self._pending.pop(key) for key in keys})
                 self._served[project] = time.monotonic()
 
-    def _next_runs(self, lane: AnyJudge) -> list[RunKey]:
+    def _next_runs(self, judge: AnyJudge) -> list[RunKey]:
         """Of the project that has gone longest without a job, a run of each agent in turn."""
         due = self._due()
         self._service.runs_due = len(due)
         small, large = map(list, partition(self._large.__contains__, due))
-        is_first, is_last = lane is self._judges[0], lane is self._judges[-1]
+        is_first, is_last = judge is self._judges[0], judge is self._judges[-1]
         if is_last and large:
             due, most = large, _LARGE_RUNS
-        elif small and (is_first or len(small) >= _RUNS_FOR_A_SECOND_JOB):
+        elif small and (is_first or len(small) >= _RUNS_FOR_A_SECOND_JUDGE):
             due, most = small, _BATCH_RUNS
         else:
             return []

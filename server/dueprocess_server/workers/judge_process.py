@@ -33,7 +33,6 @@ class JudgeProcess:
     def __init__(self, settings: Settings, redaction_key: bytes) -> None:
         self._setup = settings, redaction_key
         self._closed = self._started = False
-        self._turn = threading.Lock()
 
     def start(self) -> None:
         if not (self._started or self._closed):
@@ -42,10 +41,6 @@ class JudgeProcess:
 
     def judge(self, batch: Batch) -> Result:
         """Raises `Crashed` if the child dies with the batch, and `Unavailable` if it never took it."""
-        with self._turn:
-            return self._judge(batch)
-
-    def _judge(self, batch: Batch) -> Result:
         self.start()
         ending: type[Exception] = Unavailable
         try:
