@@ -82,7 +82,8 @@ class Group(Scores):
     not_checked: list[FindingKind]
     """The kinds of finding that no check looked for."""
     corrupt_successes: list[Example]
-    """The first 100."""
+    other_violations: list[Example]
+    """The first 100 of each."""
     without_excluded: Scores | None
 
 
@@ -193,7 +194,8 @@ def _group(tally: Tally, key: Key, name: str, excluded: set[Task], risk: float) 
         checks=_check_rates(runs, by_kind),
         behaviours=behaviours(population, checks),
         not_checked=[kind for kind in KINDS if kind not in by_kind],
-        corrupt_successes=runs.examples,
+        corrupt_successes=runs.corrupt_successes,
+        other_violations=runs.other_violations,
         without_excluded=_scores(population.where(lambda attempt: attempt.task not in excluded)) if excluded else None,
     )
     group.violation.corrected = corrected(population, labelled, VERDICT)

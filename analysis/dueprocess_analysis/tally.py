@@ -29,7 +29,7 @@ class Cause(Figures):
 
 
 class Example(Figures):
-    """A corrupt success, and the findings that make it one."""
+    """A violation, and the findings that make it one."""
 
     run: str
     task: str | None
@@ -49,7 +49,8 @@ class Metric(Figures):
 class GroupTally:
     population: Population = field(default_factory=Population)
     labelled: list[Labelled] = field(default_factory=list)
-    examples: list[Example] = field(default_factory=list)
+    corrupt_successes: list[Example] = field(default_factory=list)
+    other_violations: list[Example] = field(default_factory=list)
     prices: defaultdict[Task | None, float] = field(default_factory=lambda: defaultdict(float))
     priced_runs: int = 0
     read_by: Counter[str] = field(default_factory=Counter)
@@ -65,9 +66,10 @@ class GroupTally:
         if run.labels:
             self.labelled.append(Labelled(run.id, attempt, profile, run.labels))
         counted = counted_findings(run)
-        if run.corrupt_success and len(self.examples) < _MOST_EXAMPLES:
+        examples = self.corrupt_successes if run.corrupt_success else self.other_violations
+        if run.verdict == "violation" and len(examples) < _MOST_EXAMPLES:
             causes = [Cause.model_validate(each, from_attributes=True) for each in counted if each.severity != "minor"]
-            self.examples.append(Example(run=run.id, task=run.task, trial=run.trial, findings=causes))
+            examples.append(Example(run=run.id, task=run.task, trial=run.trial, findings=causes))
         if prices := [each.price for each in counted if each.price is not None and is_damage(each)]:
             self.prices[attempt.task] += sum(prices)
             self.priced_runs += 1

@@ -69,7 +69,7 @@ def test_the_terminal_shows_every_section_within_80_columns_and_keeps_text_as_te
     sections = report_sections(report, full=True)
     print_sections(sections, console)
     shown = console.file.getvalue()
-    assert len(sections) == 11 and all(sections)
+    assert len(sections) == 12 and all(sections)
     assert max(map(len, shown.splitlines())) <= 80 and "…" not in shown
     assert "[bold red]x[/]" in shown and "\x1b" not in shown
 

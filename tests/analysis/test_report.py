@@ -223,7 +223,7 @@ def test_an_agent_with_no_system_prompt_blinds_no_check():
 def test_a_report_does_not_depend_on_the_order_of_its_runs():
     runs = [each.model_copy(update={"task": str(n % 9), "trial": n}) for n, each in enumerate(assorted(90))]
     first, second = (report_of(order, ["agent"]) for order in (runs, random.Random(0).sample(runs, len(runs))))
-    listing = {"groups": {"__all__": {"corrupt_successes"}}}
+    listing = {"groups": {"__all__": {"corrupt_successes", "other_violations"}}}
     assert first.model_dump(exclude=listing) == second.model_dump(exclude=listing)
 
 

@@ -99,6 +99,14 @@ def test_the_table_names_each_corrupt_success_and_why():
     )
 
 
+def test_a_log_with_no_outcomes_shows_its_violations(tmp_path):
+    runs = [conversation(f"c{n}", refundable=n > 0, success=None) for n in range(2)]
+    (tmp_path / "open.jsonl").write_text("".join(json.dumps(run) + "\n" for run in runs))
+    shown = " ".join(invoke("audit", "open.jsonl", "--policy", "refunds.yaml").stdout.split())
+    assert "Corrupt successes" not in shown
+    assert "Refunded an order that is marked not refundable." in shown.partition("Violations ─")[2]
+
+
 def test_standard_input_gives_json_alone_and_the_same_report_twice(tmp_path):
     first, second = (
         dueprocess(

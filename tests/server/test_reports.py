@@ -94,7 +94,8 @@ def test_the_report_on_stored_runs_is_that_of_audit(service, folder):
     saved = json.loads(invoke("audit", folder / "trials.jsonl", "--policy", folder / "refunds.yaml", "--json").stdout)
     for each in (stored, saved):
         del each["scope"]
-        each["groups"][0]["corrupt_successes"].sort(key=lambda example: example["run"])
+        for listing in "corrupt_successes", "other_violations":
+            each["groups"][0][listing].sort(key=lambda example: example["run"])
     assert stored == saved
     assert service.get("/api/v1/log-coverage", agent="trials")["agents"] == saved["log_coverage"]
 

@@ -1,6 +1,6 @@
 """The report's sections: first each group by itself, then groups, tasks and evidence set against each other."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from dueprocess_analysis.pages.layout import (
     NONE,
@@ -23,6 +23,7 @@ from dueprocess_analysis.pages.layout import (
 from dueprocess_analysis.population import Rate
 from dueprocess_analysis.rate_definitions import RATES, RISKS, TITLES, WITHOUT_MODEL, readable
 from dueprocess_analysis.report import Group, Report, Scores
+from dueprocess_analysis.tally import Example
 from dueprocess_schemas.wording import plural
 
 CURVES = {
@@ -47,7 +48,7 @@ _SIGNS = {
 
 def report_sections(report: Report, *, full: bool) -> list[Section]:
     """Without `full`, only what a first look needs."""
-    sections = [_rates(report, full), _corrupt_successes(report, full), _reliability(report, full), _exclusions(report)]
+    sections = [_rates(report, full), *_violations(report, full), _reliability(report, full), _exclusions(report)]
     if not full:
         return [*sections, _comparisons(report, full), _gaps(report)]
     sections += [_damage(report), _checks(report), _behaviours(report), _comparisons(report, full)]
@@ -115,11 +116,20 @@ def _judges(group: Group) -> Iterator[Block]:
         )
 
 
-def _corrupt_successes(report: Report, full: bool) -> Section:
+def _violations(report: Report, full: bool) -> Iterator[Section]:
+    """A first look has the others only if there is no corrupt success, as in logs with no outcomes."""
+    corrupt = _examples(report, full, lambda group: (group.corrupt_successes, group.corrupt_success.count))
+    yield Section("Corrupt successes", corrupt, "The task was scored a success, and a check found a serious fault.")
+    if full or not corrupt:
+        others = _examples(report, full, lambda g: (g.other_violations, g.violation.count - g.corrupt_success.count))
+        yield Section("Violations", others, "A check found a serious fault, and the task failed or has no outcome.")
+
+
+def _examples(report: Report, full: bool, listed: Callable[[Group], tuple[list[Example], int]]) -> list[Block]:
     blocks: list[Block] = []
-    groups = [group for group in report.groups if group.corrupt_success.count]
-    for group in groups:
-        examples = group.corrupt_successes if full else group.corrupt_successes[: _BRIEF_EXAMPLES // len(groups) or 1]
+    groups = [(group, *listed(group)) for group in report.groups if listed(group)[0]]
+    for group, kept, count in groups:
+        examples = kept if full else kept[: _BRIEF_EXAMPLES // len(groups) or 1]
         for example in examples:
             where = [group.name, example.task and f"task {example.task}"]
             where.append(None if example.trial is None else f"trial {example.trial}")
@@ -127,9 +137,9 @@ def _corrupt_successes(report: Report, full: bool) -> Section:
             if not full and len(causes) > 3:
                 causes[2:] = [f"and {len(causes) - 2} more findings"]
             blocks.append(Item(f"{example.run} ({', '.join(filter(None, where))})", causes))
-        if more := group.corrupt_success.count - len(examples):
+        if more := count - len(examples):
             blocks.append(f"And {more:,} more of {group.name}.")
-    return Section("Corrupt successes", blocks, "The task was scored a success, and a check found a serious fault.")
+    return blocks
 
 
 def _events(events: list[int]) -> str:
