@@ -43,7 +43,7 @@ def error_text(reasons: list[Reason]) -> str:
 
 def is_covered(judge: Judge, agent: str, tool: str) -> bool:
     """False if no history could make an enforced check deny a call of the tool."""
-    return globs(covered_tools(judge, agent))(tool)
+    return any((each.on_tool or globs(each.check.tools))(tool) for each in judge.enforced(agent))
 
 
 def covered_tools(judge: Judge, agent: str) -> list[str]:

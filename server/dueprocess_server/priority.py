@@ -1,12 +1,22 @@
-"""Decisions go before the writer. An agent waits for each, and Python runs one thread at a time."""
+"""Decisions go before the pipeline. An agent waits for each, and Python runs one thread at a time."""
 
+import asyncio
+import os
+import sys
 import threading
 import time
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 _PATH = "/api/v1/decisions"
-_LONGEST_PAUSE = 0.05
+_LONGEST_PAUSE, _EXPORT_PAUSE = 0.05, 0.02
+_NICENESS = 5
+
+
+def run_behind_requests() -> None:
+    """For a worker's thread and its children. On a core that a request wants too, they still get a quarter."""
+    if sys.platform == "linux":  # elsewhere a priority is the whole process's
+        os.nice(_NICENESS)
 
 
 class Priority:
@@ -17,6 +27,8 @@ class Priority:
     def watching(self, app: ASGIApp) -> ASGIApp:
         async def watched(scope: Scope, receive: Receive, send: Send) -> None:
             if scope["path"] != _PATH:
+                if self._deciding and scope["path"].startswith("/v1/"):
+                    await asyncio.sleep(_EXPORT_PAUSE)
                 return await app(scope, receive, send)
             self._none_left.clear()
             self._deciding += 1

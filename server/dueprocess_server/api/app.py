@@ -35,7 +35,8 @@ def create_app(service: Service) -> FastAPI:
     app.include_router(health.router)
     if "api" in service.settings.role:
         on_runs = (runs, reviews, problems, reports, compare, ask)
-        for routes in (*on_runs, dead_letters, alerts, policy, decisions, erasures, access):
+        # Routes are tried in order, and an agent waits for each decision.
+        for routes in (decisions, *on_runs, dead_letters, alerts, policy, erasures, access):
             app.include_router(routes.router)
         console.mount(app)
     for kind in ANSWERED:

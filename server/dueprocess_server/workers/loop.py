@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 from dueprocess_schemas.errors import Unavailable
+from dueprocess_server.priority import run_behind_requests
 from dueprocess_server.service import Service
 from dueprocess_storage.store import prepare_arrow
 
@@ -22,6 +23,8 @@ class Worker(Protocol):
 
 def work(service: Service, name: str, make: Callable[[Service], Worker], may_be_long: bool = False) -> None:
     """Run a worker until the service stops."""
+    if "api" in service.settings.role:
+        run_behind_requests()
     prepare_arrow()
     worker = None
     pause = 0.0
