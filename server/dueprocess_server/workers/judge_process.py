@@ -77,13 +77,23 @@ class JudgeProcess:
         self._pipe.send(self._setup)
 
 
+class _WithoutPandas:
+    """Arrow looks for pandas once. To import it would cost a child 40 MB, and a third of a second."""
+
+    def find_spec(self, name: str, *_: object, **__: object) -> None:
+        if name == "pandas":
+            raise ImportError(name)
+
+
 def serve(descriptor: int) -> None:
     """The child's side. It ends when its parent does, and not on a signal: the parent may be draining."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     start_logging()
+    sys.meta_path.insert(0, hidden := _WithoutPandas())
     prepare_arrow()
+    sys.meta_path.remove(hidden)
     pipe: Connection[Any, Any] = Connection(descriptor)
     settings, key = pipe.recv()
     redactor = Redactor(key, also=settings.redact, patterns=settings.redact_pattern)
