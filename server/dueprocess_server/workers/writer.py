@@ -27,7 +27,7 @@ from dueprocess_storage.tombstones import Tombstones
 _SIGNAL_OF = {topic: signal for signal, topic in TOPIC_OF.items()}
 # An insert, and the judge's look-ups after it, cost the same for one span as for hundreds. So a batch gets time to
 # fill, and more of it while traffic is heavy.
-_LINGER, _BUSY_LINGER, _BUSY_SPANS = 0.1, 0.75, 100
+_LINGER, _BUSY_LINGER, _BUSY_SPANS = 0.1, 0.5, 100
 # Runs and traces that are due to be judged, and seconds.
 _MOST_AHEAD, _MOST_WAIT = 1500, 1
 # A poll may hold a hundred thousand small spans. This many are stored before others get a turn.
