@@ -45,6 +45,8 @@ _EMBEDDED_SETTINGS = {
     "max_bytes_before_external_group_by": 256 << 20,
     "max_bytes_before_external_sort": 256 << 20,
     "output_format_arrow_compression_method": "none",  # a result crosses no network
+    # An insert names its columns and so gets the others' defaults anyway. Its format need not plan them again.
+    "input_format_defaults_for_omitted_fields": 0,
 }
 
 # These matter only in a replicated database.
