@@ -40,6 +40,9 @@ def main(data: Path, folder: Path, model: str, domains: tuple[str, ...]) -> None
                 opening = next(event.text for event in run.events if event.kind == "user")
                 sides[hashlib.sha256(opening.encode()).digest()[0] % 2].append((run, record["labels"]))
         text = _drafted([run for run, _ in sides[0]], folder / domain, model)
+        if (folder / domain / "requests.jsonl").read_bytes():
+            rows.append(f"| {domain} | its requests have no reply yet |")
+            continue
         judge = Judge(compile_policies({"draft.yaml": text.replace("\ndraft: true\n", "\n")}))
         for side, pairs in zip(("drafted from", "held out"), sides, strict=True):
             answers = (

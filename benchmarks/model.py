@@ -120,6 +120,7 @@ def main(data: Path, folder: Path, model: str, tuning: bool) -> None:
         sent = sum(tokens_in(each["content"]) for line in requests for each in json.loads(line)["body"]["messages"])
         logged = mean(sum(tokens_in(_text(event)) for event in case.run.events) for case in cases)
         click.echo(f"Estimated tokens: {sent / len(requests):,.0f} a request, and {logged:,.0f} in a run's texts.")
+        raise click.ClickException(f"{len(requests)} requests in {folder / 'requests.jsonl'} have no reply yet.")
     side = "tuning" if tuning else "held out"
     lines = list(heading("The model as judge", "Set"))
     for name, each in sets.items():

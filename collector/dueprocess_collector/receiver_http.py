@@ -16,6 +16,7 @@ from dueprocess_collector.otlp import Encoding, Signal
 from dueprocess_collector.receiver import MAX_REQUEST_BYTES, Busy, Receiver, Refusal, TooLarge, Unauthenticated
 from dueprocess_storage.zstd import zstd
 
+OTLP_PATHS = _TRACES, _LOGS = "/v1/traces", "/v1/logs"
 _ENCODINGS: dict[str, Encoding] = {
     "application/x-protobuf": "protobuf",
     "application/protobuf": "protobuf",
@@ -61,12 +62,12 @@ def http_router(receiver: Receiver) -> APIRouter:
             message = str(refusal).encode(errors="replace").decode()
             return _reply(refusal.http_status, Status(code=refusal.grpc_code, message=message), media_type)
 
-    @router.post("/v1/traces")
+    @router.post(_TRACES)
     async def export_traces(request: Request) -> Response:
         """Take an OTLP `ExportTraceServiceRequest`."""
         return await export("traces", request)
 
-    @router.post("/v1/logs")
+    @router.post(_LOGS)
     async def export_logs(request: Request) -> Response:
         """Take an OTLP `ExportLogsServiceRequest`."""
         return await export("logs", request)

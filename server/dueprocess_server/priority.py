@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 import time
+from collections.abc import Container
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -24,10 +25,10 @@ class Priority:
         self._deciding, self._none_left = 0, threading.Event()
         self._next_pause = 0.0
 
-    def watching(self, app: ASGIApp) -> ASGIApp:
+    def watching(self, app: ASGIApp, exports: Container[str]) -> ASGIApp:
         async def watched(scope: Scope, receive: Receive, send: Send) -> None:
             if scope["path"] != _PATH:
-                if self._deciding and scope["path"].startswith("/v1/"):
+                if self._deciding and scope["path"] in exports:
                     await asyncio.sleep(_EXPORT_PAUSE)
                 return await app(scope, receive, send)
             self._none_left.clear()

@@ -16,7 +16,7 @@ from starlette.types import ASGIApp
 from dueprocess_collector.otlp import Batch
 from dueprocess_collector.receiver import Receiver
 from dueprocess_collector.receiver_grpc import grpc_server
-from dueprocess_collector.receiver_http import http_router
+from dueprocess_collector.receiver_http import OTLP_PATHS, http_router
 from dueprocess_schemas.errors import InputError, Unavailable
 from dueprocess_server.access.agent_limit import AgentLimit
 from dueprocess_server.api.app import create_app
@@ -64,7 +64,7 @@ def serving(settings: Settings) -> Iterator[str]:
         stack.enter_context(_workers(service))
         if "receiver" in settings.role:
             stack.enter_context(_receivers(service, app))
-        stack.enter_context(_http(service.priority.watching(app), listener))
+        stack.enter_context(_http(service.priority.watching(app, OTLP_PATHS), listener))
         tune_interpreter()
         yield url
 

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
+from dueprocess_collector.receiver_http import OTLP_PATHS
 from dueprocess_server.priority import Priority, run_behind_requests
 
 
@@ -22,7 +23,7 @@ def test_the_writer_pauses_until_a_decision_ends_even_in_an_error_and_for_no_oth
 
     with ThreadPoolExecutor() as pool:
         with pytest.raises(ConnectionError):
-            asyncio.run(priority.watching(app)({"path": path}, None, None))
+            asyncio.run(priority.watching(app, OTLP_PATHS)({"path": path}, None, None))
         assert wait(writer, 60).done
 
 
@@ -35,7 +36,7 @@ def test_an_export_that_comes_during_a_decision_starts_after_it_and_other_reques
         ended.append(scope["path"])
 
     async def at_once(*paths):
-        watched = Priority().watching(app)
+        watched = Priority().watching(app, OTLP_PATHS)
         await asyncio.gather(*(watched({"path": path}, None, None) for path in paths))
 
     asyncio.run(at_once("/api/v1/decisions", "/v1/traces", "/healthz"))

@@ -10,6 +10,7 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from dueprocess_collector.receiver import Refusal, Unauthenticated
+from dueprocess_collector.receiver_http import OTLP_PATHS
 from dueprocess_schemas.errors import Unavailable
 from dueprocess_server.access.browsers import COOKIE, Sessions, SignOn, Site, login_id
 from dueprocess_server.access.keyring import ANONYMOUS
@@ -17,7 +18,6 @@ from dueprocess_server.api.errors import LOGIN, PROBES, error_response, is_page
 from dueprocess_server.service import Service
 from dueprocess_storage.access_log import Caller
 
-_OTLP = ("/v1/traces", "/v1/logs")
 _API_BYTES = 32 << 20  # the most labels that one request may hold
 _PUBLIC_BYTES = 16 << 10
 
@@ -59,7 +59,7 @@ class Authentication:
         if path in PROBES:
             return self._public
         self._site.require_own_origin(request)
-        if path in _OTLP:
+        if path in OTLP_PATHS:
             # An exporter may know us by any name. A browser gives itself away: it posts with an Origin.
             if "origin" in request.headers:
                 self._site.require_own_name(request)
