@@ -18,7 +18,7 @@ from dueprocess._span import Span
 if TYPE_CHECKING:
     from dueprocess._pipeline import Pipeline
 
-_DEFAULT_ENDPOINT = "http://127.0.0.1:4318"
+DEFAULT_ENDPOINT = "http://127.0.0.1:4318"
 
 _pipelines: "list[Pipeline]" = []
 """The last is in use; earlier ones may still hold spans."""
@@ -54,7 +54,7 @@ def instrument(
         from dueprocess._pipeline import Pipeline, Settings
 
         if is_first := not _pipelines:
-            default = os.environ.get("DUEPROCESS_ENDPOINT") or _DEFAULT_ENDPOINT
+            default = os.environ.get("DUEPROCESS_ENDPOINT") or DEFAULT_ENDPOINT
             settings = Settings(default, os.environ.get("DUEPROCESS_KEY"))
         else:
             settings = _pipelines[-1].settings

@@ -11,6 +11,7 @@ import tenacity
 from google.protobuf.message import DecodeError
 from google.rpc.status_pb2 import Status
 
+from dueprocess._setup import DEFAULT_ENDPOINT
 from dueprocess_schemas.errors import InputError, Unavailable
 from dueprocess_schemas.log import Run
 from dueprocess_server.commands.output import printable
@@ -89,7 +90,7 @@ client_options = option_group(
     "client",
     lambda url, key: click.get_current_context().with_resource(Client(url, key)),
     [
-        click.option("--url", envvar="DUEPROCESS_URL", default="http://127.0.0.1:4318", help="The running service."),
+        click.option("--url", envvar="DUEPROCESS_URL", default=DEFAULT_ENDPOINT, help="The running service."),
         click.option("--key", envvar="DUEPROCESS_KEY", help="A key, if the service asks for one."),
     ],
 )
