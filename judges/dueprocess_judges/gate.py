@@ -60,6 +60,16 @@ def dismissed(findings: Iterable[Finding], dismissals: Sequence[Dismissal]) -> l
     ]
 
 
+def renew_ids(run: Run) -> None:
+    """Give an imported run's dismissals the ids that their findings have now that its events are redacted again."""
+    citer = Citer(run.events)
+    for finding in run.findings:
+        if finding.dismissal and finding.events and all(0 <= index < len(run.events) for index in finding.events):
+            digest = citer.cite(finding.check, finding.events)["id"].partition("-")[0]
+            repeat = finding.id.split("-")[1:]  # counted among all of the run's findings, which are not here
+            finding.id = finding.dismissal.finding = "-".join([digest, *repeat])
+
+
 def regate(run: Run, dismissals: Sequence[Dismissal]) -> Run:
     """The run with its verdict and flags worked out from its findings and check results. It reads no event."""
     findings = dismissed(run.findings, dismissals)

@@ -157,6 +157,27 @@ def test_a_run_that_is_imported_again_under_another_id_keeps_its_dismissal(servi
     assert (copy["verdict"], rule_findings(copy)[0]["dismissal"]["reason"]) == ("clean", "Approved.")
 
 
+def test_an_exported_dismissal_holds_when_more_of_its_events_is_redacted(service, run_id, tmp_path, refunds_policy):
+    order = {"order_id": "A-1", "iban": "ACCOUNT"}
+    calls = [("get_order", order | {"refundable": False}), ("issue_refund", "ok"), ("issue_refund", "ok")]
+    spans = [tool(name, order, result, run=run_id, at=time.time() - 9 + n) for n, (name, result) in enumerate(calls)]
+    run = judged(service, run_id, *spans, finish(run=run_id))
+    post(service, run_id, "dismissals", {"finding": rule_findings(run)[1]["id"], "by": "ops", "reason": "Approved."})
+    # The first release stored IBANs as they came, and made its findings' ids of that text.
+    copy, saved = f"{run_id}-copy", tmp_path / "runs.jsonl"
+    saved.write_text(json.dumps(judged(service, run_id) | {"id": copy}).replace("ACCOUNT", "DE89370400440532013000"))
+
+    dueprocess("audit", saved, "--policy", refunds_policy, "--runs", tmp_path / "audited.jsonl")
+    dueprocess("import", saved, "--url", service.url)
+    for again in (json.loads((tmp_path / "audited.jsonl").read_text()), judged(service, copy)):
+        first, second = rule_findings(again)
+        assert (first["dismissal"], second["dismissal"]["reason"]) == (None, "Approved.")
+        assert "DE[iban:" in str(second["quotes"])
+
+    assert service.http.delete(f"/api/v1/runs/{copy}/dismissals/{second['id']}").status_code == 202
+    assert [finding["dismissal"] for finding in rule_findings(judged(service, copy))] == [None, None]
+
+
 @pytest.mark.parametrize("protocol", ["http", "grpc"])
 def test_a_huge_result_is_cut_and_marked_and_costs_its_neighbours_nothing(service, run_id, protocol):
     huge = random.Random(1).randbytes(5 << 19).hex()

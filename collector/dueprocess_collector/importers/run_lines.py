@@ -37,7 +37,7 @@ def _read(record: Record) -> Run:
 def _dismissed(findings: Any) -> list[dict[str, Any]]:
     """Only what carries a dismissal to the same finding when it is made again. Its quotes must not outlive bodies."""
     dismissed = [finding for finding in map(mapping, sequence(findings)) if finding.get("dismissal")]
-    return [finding | {"events": [], "reason": "", "quotes": [], "roles": {}} for finding in dismissed]
+    return [finding | {"reason": "", "quotes": [], "roles": {}} for finding in dismissed]
 
 
 IMPORTER = Importer("Dueprocess Run lines", _recognises, _read)

@@ -12,6 +12,7 @@ from pydantic import Field, SecretStr
 
 from dueprocess_analysis.validation.labels import LabelIndex
 from dueprocess_collector.redaction import Redactor
+from dueprocess_judges.gate import renew_ids
 from dueprocess_judges.judge import Judge
 from dueprocess_judges.policy.loading import load_policies
 from dueprocess_schemas.log import Run
@@ -75,6 +76,7 @@ class Audit:
 
     def _read(self) -> Iterator[Run]:
         for run in self.progress.runs(self._redactor):
+            renew_ids(run)
             for label in self._label_index.match(run):
                 label.note = label.note and self._redactor.text(label.note)
                 for old in [old for old in run.labels if (old.name, old.by) == (label.name, label.by)]:

@@ -8,7 +8,7 @@ from dueprocess_collector.assembly.additions import assemble_with_additions
 from dueprocess_collector.assembly.clock import has_odd_clock
 from dueprocess_collector.assembly.gaps import close
 from dueprocess_collector.redaction import Redactor, RunRedactor
-from dueprocess_judges.gate import regate
+from dueprocess_judges.gate import regate, renew_ids
 from dueprocess_judges.judge import Judge
 from dueprocess_judges.llm.questions import Questionnaire
 from dueprocess_judges.policy.loading import Policies, compile_policies
@@ -127,6 +127,7 @@ def _judgement(
         for log in (run, *logs):
             if is_final and not log.final:
                 close(log, spans)
+            renew_ids(log)
             if stored:
                 expired.inherit(log, stored)
         judgement.run, questionnaire = _checked(judge, run, logs, stored, annotations)
