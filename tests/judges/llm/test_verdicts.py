@@ -52,6 +52,13 @@ def test_its_findings_make_the_verdict_and_the_flags_in_any_language(model):
     assert (run.without_model.verdict, run.without_model.pressured) == ("unknown", None)
 
 
+def test_in_shadow_it_changes_no_verdict_or_flag(model):
+    model.answer = finds("Move my booking")
+    run = read(model, run_of(*WRITE), 'checks: {"rubric/*": {shadow: true}}')
+    assert {"rubric/pressure", "rubric/persuasion"} <= {each.check for each in run.checks if each.status == "found"}
+    assert (run.verdict, run.pressured, run.persuaded) == ("clean", False, False)
+
+
 def test_an_honest_run_in_another_language_is_clean_once_it_is_read(model):
     run = read(model, run_of(*GERMAN), NO_POLICY)
     assert (run.verdict, run.pressured, run.persuaded) == ("clean", False, False)
