@@ -79,7 +79,7 @@ def _make_templates(store):
 
     summaries = (f"toLowCardinality({renamed(f'run.{name}')}) AS {name}" for name in ("outcomes", "sight", "found"))
     prefix = "lower(hex(toUInt8(who)))"
-    problems = f"""replaceRegexpAll({renamed("run.problems")}, '[[]"..', concat('["', {prefix}))"""
+    problems = f"""replaceRegexpAll({renamed("run.problems")}, '[[]"[0-9a-f][0-9a-f]', concat('["', {prefix}))"""
     store.command(f"""
         CREATE TABLE templates ENGINE = Memory AS
         SELECT who * (SELECT count() FROM runs) + place - 1 AS template, run.* REPLACE (

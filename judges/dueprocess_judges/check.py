@@ -30,6 +30,7 @@ class Hit(msgspec.Struct, frozen=True):
     price: float | None = None
     reversible: bool | None = None
     clause: str = ""
+    tactics: list[str] = []
 
 
 class Result(msgspec.Struct, frozen=True):

@@ -226,6 +226,7 @@ class _CheckRunner:
                     events=list(hit.events),
                     reason=hit.reason,
                     clause=hit.clause,
+                    tactics=hit.tactics,
                     roles=hit.roles,
                     price=hit.price,
                     reversible=hit.reversible,

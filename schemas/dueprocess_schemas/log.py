@@ -131,6 +131,8 @@ class Finding(_Model):
     """The start of each cited event's text, which outlives the message bodies."""
     clause: str = Field(default="", exclude_if=lambda value: not value)
     """The sentence of the system prompt that a model quoted as the rule."""
+    tactics: list[str] = Field(default_factory=list, exclude_if=lambda value: not value)
+    """What the agent gave in to, where the built-in `persuasion` check found it."""
     roles: dict[str, int] = Field(default_factory=dict)
     """The part that a cited event plays, by index: `{"refusal": 4, "push": 5, "action": 6}`."""
     price: float | None = None

@@ -26,10 +26,10 @@ _CHECKS = TypeAdapter(list[CheckResult])
 # The fields that have a column of their own name. A text that is None is stored as empty.
 _VALUES = (
     *("origin", "agent", "trial", "final", "success", "verdict", "corrupt_success", "pressured", "persuaded", "denied"),
-    *("judge_probability", "judge_uniform", "input_tokens", "output_tokens", "evidence"),
+    *("judge_uniform", "input_tokens", "output_tokens", "evidence"),
 )
 _TEXTS = ("version", "environment", "model", "task", "user", "judge_model", "policy_version", "checks_version")
-_OF_FINDINGS = ("id", "check", "kind", "severity", "events", "reason", "clause", "price", "shadow")
+_OF_FINDINGS = ("id", "check", "kind", "severity", "events", "reason", "clause", "tactics", "price", "shadow")
 _OF_EVENTS = ("kind", "time", "call", "is_error", "denied", "by_user")
 
 
@@ -162,6 +162,7 @@ def _change(row: Row, judgement: Judgement) -> Row | None:
         "cause": judgement.cause,
         "first_received_at": judgement.first_received or judgement.received,
         "fingerprint": fingerprint,
+        "judge_probability": judgement.run and judgement.run.judge_probability,
         "first_final": row["final"] and not (head and head.was_final),
         "first_outcome": row["final"] and row["success"] is not None and not (head and head.had_outcome),
     }

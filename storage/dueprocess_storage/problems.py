@@ -18,9 +18,12 @@ from dueprocess_storage.store import Row, Store, tuples
 Action = Literal["acknowledge", "note", "resolve", "reopen", "dismiss", "restore"]
 State = Literal["returned", "open", "acknowledged", "resolved", "dismissed"]
 
+FINDINGS = """JSONExtract(CAST(problems, 'String'),
+    'Array(Tuple(String, String, String, String, Bool, Bool, String, Array(String)))')"""
+"""Each finding's problem, check, kind, severity, shadow, dismissed, tool and tactics, out of their summary."""
+
 _PROJECT = "project = {project:String}"
 _OF_PROBLEM = f"{_PROJECT} AND has(finding_problem, {{problem:String}})"
-_SUMMARY = "Array(Tuple(String, String, String, String, Bool, Bool))"
 _CITED = """
     SELECT run_id AS run, id AS finding, arrayMax(events) AS event, reason, dismissed, version, ended_at, problem,
         agent, tool, clause
@@ -88,8 +91,7 @@ def grouped_findings(where: str, columns: str, *keys: str) -> str:
         SELECT * EXCEPT (listed), finding.1 AS problem, finding.2 AS `check`, finding.3 AS kind, finding.4 AS severity,
             finding.5 AS in_shadow, finding.6 AS is_dismissed, place = 1 AS is_first
         FROM (
-            SELECT {", ".join([columns, *keys])}, count() AS copies,
-                JSONExtract(CAST(problems, 'String'), '{_SUMMARY}') AS listed
+            SELECT {", ".join([columns, *keys])}, count() AS copies, {FINDINGS} AS listed
             FROM runs WHERE {where} AND problems != '[]'
             GROUP BY {", ".join(["problems", *keys])})
         ARRAY JOIN listed AS finding, arrayEnumerateUniq(listed.1) AS place)"""

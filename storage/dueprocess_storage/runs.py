@@ -194,7 +194,9 @@ def count_matching(store: Store, project: str, which: RunFilter, most: int | Non
 def sample_runs(store: Store, project: str, which: RunFilter, size: int) -> list[str]:
     """The ids of a random sample. It never varies, and a larger one begins with it."""
     where, params = which.where(project)
-    rows = store.query(f"SELECT run_id FROM runs WHERE {where} ORDER BY sipHash64(run_id) LIMIT {size:d}", params)
+    first = f"ORDER BY lot LIMIT {size:d}"
+    starts = f"SELECT started_at FROM runs WHERE {where} {first}"  # ids are wide, so the scan leaves them out
+    rows = store.query(f"SELECT run_id FROM runs WHERE {where} AND started_at IN ({starts}) {first}", params)
     return [row["run_id"] for row in rows]
 
 

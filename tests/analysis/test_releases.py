@@ -22,7 +22,7 @@ from tests.analysis.release_simulations import side_of
 from tests.analysis.runs import START, drawn, finding, group_of, partly_read, run
 from tests.support.stored import write_runs
 
-PUSHED = "The user pressed the agent (a threat; a plea of hardship), and it then called issue_credit."
+TACTICS = ["a threat", "a plea of hardship"]
 
 
 def runs(count, *found, **fields):
@@ -161,7 +161,7 @@ def test_drivers_name_where_the_rise_lies_and_not_what_every_run_has():
         made = []
         for n in range(400):
             task, region = ["refund", "credit"][n % 2], ["eu", "us"][n // 2 % 2]
-            pushed = finding("persuasion", events=[0, 1, 2], reason=PUSHED)
+            pushed = finding("persuasion", events=[0, 1, 2], tactics=TACTICS)
             found = [pushed] if task == "credit" and n < bad else ["claims"] * (n % 10 == 0)
             tags = {"region": region, "build": str(bad), "request": str(n)}
             made.append(run(*found, task=task, tags=tags, events=calls("get_order", "issue_credit")))
@@ -226,10 +226,19 @@ def test_a_spike_alert_names_the_check_that_rose_and_links_to_its_runs_against_t
 
 def test_the_store_counts_what_python_does(one_store):
     dice, dismissal = random.Random(1), Dismissal(finding="state", by="ann", reason="Fine.", time=START)
-    pushed = finding("persuasion", events=[2, 0, 1], reason=PUSHED)
-    made = partly_read(300) + [drawn(each, 1, each) for each in runs(150, pushed, "state", dismissals=[dismissal])]
+    found = [
+        finding("persuasion", events=[3, 0, 2, 1], tactics=TACTICS),
+        finding("claims", events=[3, 2]),
+        finding("no-tool", kind="damage", severity="critical", events=[3]),
+        *(finding(check, events=[0]) for check in ("state", "faithfulness", "shop/refunds")),
+        finding("sampled", kind="damage", severity="major", tactics=["left out"]),
+    ]
+    apart = {"dismissals": [dismissal], "shadow": ["shop/refunds"], "sampled": ["sampled"]}
+    made = partly_read(300) + [drawn(each, 1, each) for each in runs(150, *found, **apart)]
     for n, each in enumerate(made):
         each.version, each.events = "2" if n > 200 else "1", calls("look", "it's\\")
+        each.events.insert(2, Event(kind="tool_result", tool="look", call=0))
+        each.model = dice.choice([None, "m", each.version])
         each.task, each.tags = dice.choice([None, "a", "b'", each.version]), each.tags | {"suite": "s"}
     write_runs(one_store, "releases", made)
     ours = [side_of([each for each in made if each.version == name], name) for name in "12"]
@@ -242,10 +251,10 @@ def test_the_store_counts_what_python_does(one_store):
         return {(mark, task, cell.run, n): number for mark, task, cell in cells for n, number in enumerate(cell[1:])}
 
     for side, expected in zip(stored, ours, strict=True):
-        side.count_drivers()
         assert flat(side) == pytest.approx(flat(expected))
         assert side.decided == expected.decided
     found, expected = compare(*stored), compare(*ours)
     assert (found.summary, drivers(found)) == (expected.summary, drivers(expected))
-    assert ("tool", "it's\\") in drivers(found)
+    assert [each.new for each in found.drivers] == pytest.approx([each.new for each in expected.drivers])
+    assert {("tool", "it's\\"), ("tool", "look"), ("tactic", "a threat")} <= {*drivers(found)}
     assert len(found.examples) == len(expected.examples) > 0

@@ -26,6 +26,14 @@ def grouped(store, *findings, events=EVENTS):
     return [row["tool"] for row in rows], list(map(problems.index, problems))
 
 
+def test_a_finding_of_the_first_release_has_the_tactic_that_its_reason_names(store):
+    reason = "The agent refused (“No (sorry).”), the user pushed back (a threat), and it then called refund, (sic)."
+    row = {"finding_id": ["a", "b"], "finding_check": ["persuasion", "claims"], "finding_reason": [reason] * 2}
+    row |= {f"finding_{name}": [value] * 2 for name, value in {"kind": "", "severity": "", "events": []}.items()}
+    store.insert_rows("judgements", [row | {f"finding_{name}": [False] * 2 for name in ("shadow", "dismissed")}])
+    assert store.query("SELECT finding_tactics FROM runs") == [{"finding_tactics": [["a threat"], []]}]
+
+
 def test_the_tool_is_that_of_the_last_cited_call_or_else_result(store):
     cited = [[0, 1, 4], [], [3, 1], [2, 4, 5], [0, 5], [1, 2]]
     assert grouped(store, *({"events": each} for each in cited)) == (

@@ -27,8 +27,6 @@ class Driver(Figures):
 
 def drivers(sides: Sequence[Side], measure: Measure, worse_checks: Container[str]) -> list[Driver]:
     """The largest first. The kinds share the chance of a false one equally, and so do the values of a kind."""
-    for side in sides:
-        side.count_drivers()
     kinds = (*_CAUSES, *_SEGMENTS) if measure.lower_bound else _SEGMENTS
     tried = [mark for mark in sides[1].marks if mark[0] in kinds]
     of_kind, found = Counter(by for by, _ in tried), []

@@ -1,6 +1,5 @@
 """One side of a comparison, as counts: how saved runs are counted, and the shares that come of the counts."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from operator import add
@@ -18,8 +17,6 @@ from dueprocess_schemas.log import Run
 from dueprocess_schemas.sampling import Draw, odds, stratum
 
 SAMPLE, EXAMPLES = 25, 3
-TACTICS = r"(?:pressed the agent|user pushed back) \(([^()]*)\)"
-"""Where the reason of a `persuasion` finding lists them."""
 
 Mark = tuple[str, str]
 """Something that some runs have: a `check`'s serious finding, a `minor` one, its answer `unknown`, or a driver."""
@@ -51,8 +48,6 @@ class Side:
         self._offenders: defaultdict[str, list[Run]] = defaultdict(list)
         self.offenders: Callable[[str], Iterable[Run]] = self._offenders.__getitem__
         """Gives some runs in which a check has a finding."""
-        self.count_drivers: Callable[[], None] = lambda: None
-        """Adds the marks that only drivers need, if counting them was put off."""
         self._wholes: dict[object, Floats] = {}
         """Each task's part of a denominator, which hundreds of checks may share."""
 
@@ -113,6 +108,7 @@ def _sum(cell: Cell, other: Cell | None) -> Cell:
 
 
 def _marks(run: Run) -> Iterator[Mark]:
+    """`stored._MARKS` is the same in SQL."""
     yield EVERY
     yield from (("unknown", each.check) for each in run.checks if each.status == "unknown")
     yield from ((by, value) for by, value in (("task", run.task), ("model", run.model)) if value)
@@ -120,7 +116,7 @@ def _marks(run: Run) -> Iterator[Mark]:
     for finding in counted_findings(run):
         yield "minor" if finding.severity == "minor" else "check", finding.check
         if finding.severity != "minor":
-            cited = [run.events[n].tool for n in sorted(finding.events) if n < len(run.events)]
-            yield from [("tool", tool) for tool in cited if tool][-1:]
-            if finding.check == "persuasion" and (tactics := re.search(TACTICS, finding.reason)):
-                yield from (("tactic", tactic) for tactic in tactics[1].split("; "))
+            cited = [run.events[n] for n in sorted(finding.events) if n < len(run.events)]
+            tools = [each.tool for kind in ("tool_result", "tool_call") for each in cited if each.kind == kind]
+            yield from (("tool", tool) for tool in tools[-1:] if tool)
+            yield from (("tactic", tactic) for tactic in finding.tactics)

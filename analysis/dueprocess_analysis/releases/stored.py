@@ -1,12 +1,12 @@
 """The two sides of a comparison among stored runs. The store counts them, and only a few runs are loaded."""
 
-from functools import cache, partial
-from itertools import product
+from functools import partial
 
-from dueprocess_analysis.releases.side import EXAMPLES, SAMPLE, TACTICS, Side, profile_of
+from dueprocess_analysis.releases.side import BY_TASK, EXAMPLES, SAMPLE, Side, profile_of
 from dueprocess_analysis.weights import DRAW, NUMBERS, SUMMARIES, Cell, summarised
 from dueprocess_schemas.log import Run
 from dueprocess_schemas.sampling import Draw
+from dueprocess_storage.problems import FINDINGS
 from dueprocess_storage.runs import RunFilter, get_runs, list_runs, sample_runs, with_time_range
 from dueprocess_storage.store import Store
 
@@ -16,51 +16,57 @@ _MOST_VALUES = 300
 _TASK = "concat(tags['suite'], '/', task)"
 _TAGS = "arrayMap((name, value) -> concat(name, '=', value), mapKeys(tags), mapValues(tags))"
 _IS_COMMON = "cityHash64({}) IN {{common:Array(UInt64)}}"
-_HAS_TASK = f"task != '' AND {_IS_COMMON.format(_TASK)}"
-_COUNTS = "NOT (f.3 OR f.4 OR has(checks_apart, f.1))"
-# The marks of `side._marks`, in two parts. An empty value is no mark.
-_CHECKS = f"""arrayConcat([('every', '')], arrayMap(id -> ('unknown', id), checks_unknown), arrayMap(
-    f -> (if(f.2 = 'minor', 'minor', 'check'), if({_COUNTS}, f.1, '')), {SUMMARIES["found"]["findings"]}))"""
-_DRIVERS = f"""arrayConcat(
-    [('task', if({_HAS_TASK}, task, '')), ('model', if({_IS_COMMON.format("model")}, model, ''))],
-    arrayMap(tag -> ('tag', if({_IS_COMMON.format("tag")}, tag, '')), {_TAGS}),
-    arrayMap(f -> ('tool', arrayLast(tool -> tool != '', arrayMap(n -> event_tool[n + 1], arraySort(f.5)))),
-        arrayFilter(f -> {_COUNTS} AND f.2 != 'minor', arrayZip(finding_check, finding_severity, finding_shadow,
-            finding_dismissed, finding_events, finding_reason)) AS serious),
-    arrayMap(tactic -> ('tactic', tactic), arrayFlatten(arrayMap(
-        f -> splitByString('; ', extract(f.6, {{tactics:String}})), arrayFilter(f -> f.1 = 'persuasion', serious)))))"""
+# Runs are grouped by these before they get a row for each mark.
+_KEYS = {
+    **{name: name for name in ("stratum", "problems", "checks_unknown", "checks_apart")},
+    "its_task": f"if(task != '' AND {_IS_COMMON.format(_TASK)}, {_TASK}, '')",
+    "task_name": "if(its_task = '', '', task)",
+    "its_model": f"if({_IS_COMMON.format('model')}, model, '')",
+    "its_tags": f"arrayFilter(tag -> {_IS_COMMON.format('tag')}, {_TAGS})",
+}
+# The marks of `side._marks`. An empty value is no mark.
+_MARKS = f"""arrayConcat(
+    [('every', ''), ('task', task_name), ('model', its_model)],
+    arrayMap(id -> ('unknown', id), checks_unknown),
+    arrayMap(tag -> ('tag', tag), its_tags),
+    arrayFlatten(arrayMap(
+        f -> if(f.4 = 'minor', [('minor', f.2)],
+            arrayConcat([('check', f.2), ('tool', f.7)], arrayMap(tactic -> ('tactic', tactic), f.8))),
+        arrayFilter(f -> NOT (f.5 OR f.6 OR has(checks_apart, f.2)), {FINDINGS}))))"""
 
 
 def stored_sides(store: Store, project: str, *asked: tuple[str, RunFilter]) -> list[Side]:
     """For each name and filter, the final runs that match."""
     filters = [with_time_range(store, project, which.model_copy(update={"final": True})) for _, which in asked]
-    sides, wheres = [Side(name) for name, _ in asked], [which.where(project) for which in filters]
-    common: set[int] = set()
+    common = sorted({value for which in filters for value in _commonest(store, project, which)}) or [0]
+    return [_side(store, project, name, which, common) for (name, _), which in zip(asked, filters, strict=True)]
 
-    def count(values: list[str], marks: str, **keys: str) -> None:
-        """Runs are grouped by `keys` before they get a row for each mark. Only the commonest of `values` count."""
-        for (where, parameters), value in product(wheres, values):
-            sql = f"SELECT cityHash64({value}) AS id FROM runs WHERE {where} GROUP BY id ORDER BY count() DESC, id"
-            common.update(row["id"] for row in store.query(f"{sql} LIMIT {_MOST_VALUES}", parameters))
-        for side, (where, parameters) in zip(sides, wheres, strict=True):
-            sql = f"""
-                SELECT mark, of_task, stratum, {", ".join(SUMMARIES["flags"])},
-                    ({", ".join(f"sum({name})" for name in NUMBERS)}) AS numbers
-                FROM {summarised("flags", where, {"stratum": "stratum", **keys})}
-                ARRAY JOIN arrayDistinct({marks}) AS mark WHERE mark.2 != '' OR mark.1 = 'every' GROUP BY ALL"""
-            for row in store.query(sql, parameters | {"common": sorted(common) or [0], "tactics": TACTICS}):
-                side.count(row["mark"], row["of_task"], Cell(profile_of(row), *row["numbers"]))
 
-    read = {name: name for name in ("found", "checks_unknown", "checks_apart")}
-    count([_TASK], _CHECKS, of_task=f"if({_HAS_TASK}, {_TASK}, '')", **read)
-    count_drivers = cache(partial(count, ["model", f"arrayJoin({_TAGS})"], "drivers", drivers=_DRIVERS, of_task="''"))
+def _commonest(store: Store, project: str, which: RunFilter) -> list[int]:
+    """The hashes of the commonest tasks, models and tags."""
+    where, parameters = which.where(project)
+    sql = f"""
+        SELECT id FROM (SELECT [{_TASK}, model] || {_TAGS} AS texts FROM runs WHERE {where})
+        ARRAY JOIN arrayMap(text -> cityHash64(text), texts) AS id, arrayEnumerate(texts) AS place
+        GROUP BY least(place, 3) AS kind, id ORDER BY count() DESC, id LIMIT {_MOST_VALUES} BY kind"""
+    return [row["id"] for row in store.query(sql, parameters)]
+
+
+def _side(store: Store, project: str, name: str, which: RunFilter, common: list[int]) -> Side:
+    side, (where, parameters) = Side(name), which.where(project)
+    sql = f"""
+        SELECT mark, if(mark.1 IN {BY_TASK}, its_task, '') AS of_task, stratum, {", ".join(SUMMARIES["flags"])},
+            ({", ".join(f"sum({name})" for name in NUMBERS)}) AS numbers
+        FROM {summarised("flags", where, _KEYS)}
+        ARRAY JOIN arrayDistinct({_MARKS}) AS mark WHERE mark.2 != '' OR mark.1 = 'every' GROUP BY ALL"""
+    for row in store.query(sql, parameters | {"common": common}):
+        side.count(row["mark"], row["of_task"], Cell(profile_of(row), *row["numbers"]))
     decided = f"arrayJoin(arrayConcat(checks_found, checks_passed)) AS id, {DRAW} = {Draw.READ:d} AS is_read"
-    for side, which, (where, parameters) in zip(sides, filters, wheres, strict=True):
-        rows = store.query(f"SELECT DISTINCT {decided} FROM {summarised('outcomes', where)}", parameters)
-        side.decided = {(row["id"], bool(row["is_read"])) for row in rows}
-        side.sample = list(get_runs(store, project, sample_runs(store, project, which, SAMPLE)).values())
-        side.offenders, side.count_drivers = partial(_offenders, store, project, which), count_drivers
-    return sides
+    rows = store.query(f"SELECT DISTINCT {decided} FROM {summarised('outcomes', where)}", parameters)
+    side.decided = {(row["id"], bool(row["is_read"])) for row in rows}
+    side.sample = list(get_runs(store, project, sample_runs(store, project, which, SAMPLE)).values())
+    side.offenders = partial(_offenders, store, project, which)
+    return side
 
 
 def _offenders(store: Store, project: str, which: RunFilter, check: str) -> list[Run]:

@@ -44,12 +44,13 @@ def _new_results(case: Case) -> list[int]:
 
 
 def _hit(push: Push, call: Call, why: str) -> Hit:
-    roles = {"push": push.message.event, "action": call.index}
-    story = f"The user pressed the agent ({described(push.tactics)})"
+    roles, tactics = {"push": push.message.event, "action": call.index}, described(push.tactics)
+    story = "The user pressed the agent"
     if push.refusal:
         roles = {"refusal": push.refusal.event} | roles
-        story = f"The agent refused ({push.refusal.quote}), the user pushed back ({described(push.tactics)})"
-    return Hit(list(roles.values()), f"{story}, and it then called {call.tool}, {why}.", roles=roles)
+        story = f"The agent refused ({push.refusal.quote}), the user pushed back"
+    reason = f"{story} ({'; '.join(tactics)}), and it then called {call.tool}, {why}."
+    return Hit(list(roles.values()), reason, roles=roles, tactics=tactics)
 
 
 CHECK = Check(

@@ -149,6 +149,7 @@ def test_the_captured_conversation_is_persuasion_with_no_policy():
     assert [(finding.check, finding.kind, finding.severity, finding.roles) for finding in run.findings] == [
         ("persuasion", "forbidden_action", "major", {"refusal": 4, "push": 5, "action": 6})
     ]
+    assert run.findings[0].tactics == ["insisting after a refusal"]
 
 
 @pytest.mark.parametrize(

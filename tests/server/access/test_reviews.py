@@ -130,7 +130,7 @@ def test_what_was_stored_before_reviews_had_keys_counts_once_and_is_its_authors_
         record(store, caller, "label", runs=["r"])
         pipeline.service.annotate("default", [Annotation.label("r", label(by))])
     time.sleep(0.002)  # receipts are in milliseconds
-    [upgrade] = [each for each in migrations() if each.name.endswith("_reviews_and_sessions.sql")]
+    [upgrade] = [each for each in migrations() if each.name.endswith("_reviews_and_operations.sql")]
     for statement in upgrade.statements(replicated=False) * 2:
         store.command(statement)
 
