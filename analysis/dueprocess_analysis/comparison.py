@@ -124,7 +124,7 @@ class Behaviour(Figures):
 
 def behaviours(population: Population, checks: Mapping[str, CheckInfo]) -> list[Behaviour]:
     """The kinds that a check which counts looked for, the commonest among runs that went wrong first."""
-    counting = {outcome.check for _, run in population for outcome in run.outcomes if not outcome.apart}
+    counting = {check for _, run in population for check, _, apart in run.outcomes if not apart}
     found = [
         _behaviour(population, kind, ids)
         for kind, looked in checks_by_kind((run for _, run in population), checks).items()

@@ -79,13 +79,6 @@ def categories(attempts: Iterable[tuple[Attempt, int]]) -> dict[Attempt, Attempt
     return {each: each._replace(is_trial=False) for each, count in runs.items() if each.is_presumed and count > most}
 
 
-class Outcome(NamedTuple):
-    check: str
-    status: CheckStatus
-    apart: bool
-    """In shadow or sampled."""
-
-
 class Profile(NamedTuple):
     success: bool | None
     verdict: Verdict
@@ -95,7 +88,8 @@ class Profile(NamedTuple):
     damaged: bool | None
     kinds: frozenset[FindingKind]
     """Of the findings that count."""
-    outcomes: frozenset[Outcome]
+    outcomes: frozenset[tuple[str, CheckStatus, bool]]
+    """Each check, its status, and whether it was counted apart: in shadow or sampled."""
     flagged: bool
     """The verdict was `violation` before any reviewer dismissed a finding."""
     claims: frozenset[tuple[str, FindingKind]]
@@ -121,7 +115,7 @@ class Profile(NamedTuple):
             persuaded=run.persuaded,
             damaged=None if run.verdict == "unknown" and not damaged else damaged,
             kinds=frozenset(finding.kind for finding in counted),
-            outcomes=frozenset(Outcome(each.check, each.status, each.check in apart) for each in run.checks),
+            outcomes=frozenset((each.check, each.status, each.check in apart) for each in run.checks),
             flagged=run.verdict == "violation" or any(finding.severity != "minor" for finding in dismissed),
             claims=frozenset((finding.check, finding.kind) for finding in run.findings if is_claim(finding)),
             stratum=stratum(run),
@@ -133,14 +127,14 @@ class Profile(NamedTuple):
         return self.stratum % FLAGGED
 
     def status(self, check: str) -> CheckStatus:
-        return next((outcome.status for outcome in self.outcomes if outcome.check == check), "not_checked")
+        return next((status for id, status, _ in self.outcomes if id == check), "not_checked")
 
 
 def checks_by_kind(profiles: Iterable[Profile], checks: Mapping[str, CheckInfo]) -> dict[FindingKind, list[str]]:
     """The checks that looked for each kind of finding in these runs. A kind that is absent was not checked."""
     pairs: set[tuple[str, FindingKind]] = set()
     for profile in set(profiles):
-        ran = (outcome.check for outcome in profile.outcomes if outcome.status != "not_checked")
+        ran = (check for check, status, _ in profile.outcomes if status != "not_checked")
         pairs |= profile.claims | {(check, checks[check].kind) for check in ran if check in checks}
     by_kind = {kind: sorted(check for check, its in pairs if its == kind and check not in FLAGS) for kind in KINDS}
     return {kind: ids for kind, ids in by_kind.items() if ids}

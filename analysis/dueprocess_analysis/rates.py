@@ -10,16 +10,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dueprocess_analysis.profile import Profile
 from dueprocess_analysis.rate_definitions import CHECK_APART, CHECK_JOIN, CHECK_RATE, RATES
 from dueprocess_analysis.weights import (
     DRAW,
     NUMBERS,
     RUN_COUNT,
+    STORED,
     SUMMARIES,
     Cells,
     by_chance_sql,
     by_stratum_sql,
+    stored_profile,
     summarised,
 )
 from dueprocess_schemas.errors import InputError
@@ -35,8 +36,6 @@ DIMENSIONS = ("agent", "version", "environment", "model", "task", "origin")
 TAG = "tag:"
 _MOST_GROUPS = 100_000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_STORED = (*SUMMARIES["flags"], "stratum")
-"""The fields of a profile that `RATES` and their weights read."""
 
 
 def dimensions(names: Sequence[str]) -> list[str]:
@@ -118,17 +117,17 @@ def check_rates_sql(where: str, keys: Mapping[str, str]) -> str:
 
 def _cells_sql(where: str, keys: Mapping[str, str]) -> str:
     """A row for each group, with its cells as arrays."""
-    profiles = f"groupArray(toJSONString(({', '.join(_STORED)}))) AS profiles"
+    profiles = f"groupArray(toJSONString(({', '.join(STORED)}))) AS profiles"
     return _by(list(keys), [profiles, *(f"groupArray({name}) AS all_{name}" for name in NUMBERS)], _alike(where, keys))
 
 
 def _cells(table: "pa.Table") -> Cells:
     lists = table["profiles"].combine_chunks()
-    coded, unused = lists.flatten().dictionary_encode(), dict.fromkeys(Profile._fields)
-    fields = (dict(zip(_STORED, json.loads(text), strict=True)) for text in coded.dictionary.to_pylist())
+    coded = lists.flatten().dictionary_encode()
+    profiles = [stored_profile(*json.loads(text)) for text in coded.dictionary.to_pylist()]
     places = (each.to_numpy().astype(int) for each in (coded.indices, lists.value_parent_indices()))
     numbers = (table[f"all_{name}"].combine_chunks().flatten().to_numpy().astype(float) for name in NUMBERS)
-    return Cells([Profile._make((unused | each).values()) for each in fields], len(table), *places, *numbers)
+    return Cells(profiles, len(table), *places, *numbers)
 
 
 def _figures(cells: Cells) -> list[dict[str, Any]]:

@@ -206,7 +206,7 @@ def _group(tally: Tally, key: Key, name: str, excluded: set[Task], risk: float) 
 
 def _check_rates(runs: GroupTally, by_kind: Mapping[FindingKind, list[str]]) -> list[CheckRate]:
     rates = []
-    for check, apart in sorted({(each.check, each.apart) for _, run in runs.population for each in run.outcomes}):
+    for check, apart in sorted({(check, apart) for _, run in runs.population for check, _, apart in run.outcomes}):
         measure = check_measure(check, apart)
         rate = runs.population.rate(measure)
         # Labels of a kind of finding speak for a check only if no other check looks for that kind.

@@ -2,8 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
+from functools import lru_cache
 from itertools import chain
 from typing import Any
+
+import msgspec
 
 from dueprocess_analysis.flawed_tasks import TaskReview
 from dueprocess_analysis.profile import Attempt, CheckInfo, Profile
@@ -11,7 +14,7 @@ from dueprocess_analysis.tally import Tally
 from dueprocess_analysis.validation.labels import AddressedLabel
 from dueprocess_analysis.validation.reference import Labelled
 from dueprocess_schemas.errors import InputError
-from dueprocess_schemas.log import Run
+from dueprocess_schemas.log import CheckResult, Run
 from dueprocess_storage.runs import RunFilter, get_runs, scan_runs
 from dueprocess_storage.store import Store
 
@@ -44,13 +47,28 @@ def stored_labelled(
 ) -> list[Labelled]:
     """Those of them that have a label, without reading the others."""
     where, parameters = which.where(project)
-    labelled = f"FROM labelled_runs WHERE final AND {where}"
-    if as_of:
-        _require_few(count_labelled(store, project, which))
-        runs = scan_runs(store, project, LabelledRuns.model_validate(which, from_attributes=True), as_of)
-    else:
-        runs = map(Run.model_validate_json, _documents(store, labelled, parameters))
+    if not as_of:
+        return list(_parsed(_documents(store, f"FROM labelled_runs WHERE final AND {where}", parameters), checks))
+    _require_few(count_labelled(store, project, which))
+    runs = scan_runs(store, project, LabelledRuns.model_validate(which, from_attributes=True), as_of)
     return [Labelled(run.id, Attempt.of(run), Profile.of(run, checks), run.labels) for run in runs if run.final]
+
+
+def _parsed(documents: Iterable[str], checks: Mapping[str, CheckInfo]) -> Iterator[Labelled]:
+    """Most of a document is its checks' results. Many runs have the same, so those are read once."""
+
+    @lru_cache(1000)
+    def read(results: bytes) -> tuple[Profile, list[CheckResult]]:
+        """With their profile, the only ones that bear on the rest of a run's."""
+        run = Run.model_validate_json(b'{"id":"","checks":%s}' % results)
+        return Profile.of(run, checks), [each for each in run.checks if each.shadow or each.sampled]
+
+    for document in documents:
+        fields = msgspec.json.decode(document, type=dict[str, msgspec.Raw])
+        shared, apart = read(bytes(fields.pop("checks")))
+        run = Run.model_validate_json(msgspec.json.encode(fields))
+        run.checks = apart
+        yield Labelled(run.id, Attempt.of(run), Profile.of(run, checks)._replace(outcomes=shared.outcomes), run.labels)
 
 
 def count_labelled(store: Store, project: str, which: RunFilter) -> int:

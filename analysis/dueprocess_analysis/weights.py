@@ -10,6 +10,7 @@ Each has a twin in SQL, for Grafana. ClickHouse takes longer to plan that than t
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -75,6 +76,14 @@ SUMMARIES = {
     },
 }
 """The SQL that takes each column out of each summary. The table `judgements` says how they are put in."""
+STORED = (*SUMMARIES["flags"], "stratum")
+"""The fields of a profile that rates and their weights read."""
+
+
+@cache
+def stored_profile(*values: Any) -> Profile:
+    """From the values of `STORED`. The other fields are None."""
+    return Profile._make((dict.fromkeys(Profile._fields) | dict(zip(STORED, values, strict=True))).values())
 
 
 def summarised(summary: str, where: str, also: Mapping[str, str] | None = None) -> str:

@@ -106,6 +106,16 @@ class RunFilter(BaseModel):
         return [each for each in (before, after) if each.since or each.until]
 
 
+class _Started(RunFilter):
+    first: datetime
+    last: datetime
+
+    def where(self, project: str) -> tuple[str, dict[str, Any]]:
+        where, params = super().where(project)
+        ends = (f"fromUnixTimestamp64Milli({milliseconds(time):d})" for time in (self.first, self.last))
+        return f"{where} AND started_at BETWEEN {' AND '.join(ends)}", params
+
+
 _CONDITIONS = {
     "check": "has(finding_check, {check:String})",
     "kind": "has(finding_kind, {kind:String})",
@@ -201,12 +211,10 @@ def sample_runs(store: Store, project: str, which: RunFilter, size: int) -> list
 
 
 def with_time_range(store: Store, project: str, which: RunFilter) -> RunFilter:
-    """A filter for the same runs that says when they were. Only time spares a query the wide columns of other runs."""
+    """A filter for the same runs that says when they started. Only time spares a query other runs' wide columns."""
     where, params = which.where(project)
-    sql = (
-        f"SELECT min(ended_at) AS since, max(ended_at) + INTERVAL 1 MILLISECOND AS until FROM judgements WHERE {where}"
-    )
-    return which.model_copy(update=store.query(sql, params)[0])
+    sql = f"SELECT min(started_at) AS first, max(started_at) AS last FROM judgements WHERE {where}"
+    return _Started.model_validate(dict(which) | store.query(sql, params)[0])
 
 
 def called_tools(store: Store, project: str, which: RunFilter) -> set[str]:

@@ -10,8 +10,8 @@ from collections import Counter
 import numpy as np
 
 from dueprocess_analysis.releases.gate import compare
-from dueprocess_analysis.releases.side import EVERY, Side, profile_of
-from dueprocess_analysis.weights import Cell
+from dueprocess_analysis.releases.side import EVERY, Side
+from dueprocess_analysis.weights import STORED, Cell, stored_profile
 from dueprocess_judges.judge import Judge
 from dueprocess_judges.policy.loading import load_policies
 from dueprocess_schemas.sampling import FLAGGED, Draw
@@ -44,7 +44,9 @@ def _side(random, tasks, rates, checks, outcomes, unknown, read):
         name = f"rubric/{check}" if read and stratum < FLAGGED else f"rule/{check}"
         marks = [EVERY, *[("check", name)] * bad, *(("unknown", f"rule/{n}") for n in range(checks * is_blind))]
         for mark in marks:
-            side.count(mark, task, Cell(profile_of(flags), runs, runs * inverse, runs * inverse**2))
+            side.count(
+                mark, task, Cell(stored_profile(*map(flags.get, STORED)), runs, runs * inverse, runs * inverse**2)
+            )
         side.decided |= {(f"rubric/{check}", True), (f"rule/{check}", False)}
         side.decided |= {(f"rule/{check}", True)} if read else set()
     return side

@@ -11,7 +11,7 @@ from dueprocess_analysis.comparison import SAME_WITHIN
 from dueprocess_analysis.intervals import Estimate, Figures
 from dueprocess_analysis.population import Rate
 from dueprocess_analysis.profile import counted_findings
-from dueprocess_analysis.rate_definitions import ALL, RATES, RISKS, Condition, Measure, Where, readable
+from dueprocess_analysis.rate_definitions import ALL, RATES, RISKS, Measure, Where, readable
 from dueprocess_analysis.releases.changes import JUDGING, Changed, changes
 from dueprocess_analysis.releases.drivers import Driver, drivers
 from dueprocess_analysis.releases.shift import CHANCE, shift
@@ -31,6 +31,8 @@ _BAD: dict[str, Measure] = {name: RATES[name] for name in RISKS} | {
     "coverage": Measure(counted=Where(verdict="unknown"), unknown=Where(verdict="violation")),
 }
 """For each rate that is tested, the runs that are bad for it."""
+_FOUND = Measure(counted=ALL, unknown=ALL, lower_bound=True, weighing=by_chance)
+_FOUND_BY_MODEL = replace(_FOUND, among=lambda run: run.draw == Draw.READ)
 _REPLACED = Measure(counted=lambda run: run.stratum == FLAGGED + Draw.READ, weighing=unweighed)
 """The runs in which a model's reading may have replaced a built-in check's finding."""
 
@@ -73,7 +75,7 @@ def compare(old: Side, new: Side) -> ReleaseComparison:
             raise InputError(f"{side.name} has no final runs to compare")
     ours, theirs = ({task for tasks in side.marks[EVERY].values() for task in tasks} for side in sides)
     tasks = {task: place for place, task in enumerate(sorted(ours | theirs | {""}))}
-    shares = {name: [side.share(measure, tasks) for side in sides] for name, measure in _BAD.items()}
+    shares = {name: [side.shares(measure, tasks)(EVERY, EVERY) for side in sides] for name, measure in _BAD.items()}
     hidden = max((shares["coverage"][1].rate.rate or 0) - (shares["coverage"][0].rate.rate or 0), 0)
     rates, checks = list(_rates(sides, shares, hidden)), _checks(sides, tasks, hidden)
     serious = [each for each in checks if not each.minor]
@@ -124,13 +126,12 @@ def _checks(sides: _Sides, tasks: Mapping[str, int], hidden: float) -> list[Chan
     """Over all runs, since a rule may never have applied before the release that breaks it. The worst come first."""
     marks = sorted({mark for side in sides for mark in side.marks if mark[0] in ("check", "minor")})
     decided, tried, found = sides[0].decided | sides[1].decided, sum(by == "check" for by, _ in marks), []
+    of_all, of_read = ([side.shares(measure, tasks) for side in sides] for measure in (_FOUND, _FOUND_BY_MODEL))
+    rooms = [side.population.rate(_REPLACED).rate or 0 for side in sides]
     for by, check in marks:
         is_models = (check, True) in decided and (check, False) not in decided
-        among: Condition = (lambda run: run.draw == Draw.READ) if is_models else ALL
-        measure = Measure(counted=ALL, among=among, unknown=ALL, lower_bound=True, weighing=by_chance)
-        old, new = (side.share(measure, tasks, (by, check), ("unknown", check)) for side in sides)
+        old, new = (share((by, check), ("unknown", check)) for share in (of_read if is_models else of_all))
         if (check, True) not in decided:
-            rooms = [side.population.rate(_REPLACED).rate or 0 for side in sides]
             old, new = old._replace(room=rooms[0]), new._replace(room=rooms[1])
         found.append(_change(check, old, new, tried or 1, hidden).model_copy(update={"minor": by == "minor"}))
     return sorted(found, key=lambda each: (each.minor, each.conclusion != "worse", -(each.difference.value or 0)))

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from operator import add
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
@@ -12,7 +12,7 @@ from dueprocess_analysis.intervals import Floats
 from dueprocess_analysis.population import Population, Rate
 from dueprocess_analysis.profile import Attempt, Profile, counted_findings
 from dueprocess_analysis.rate_definitions import ALL, Condition, Measure
-from dueprocess_analysis.weights import Cell, Cells
+from dueprocess_analysis.weights import STORED, Cell, Cells, stored_profile
 from dueprocess_schemas.log import Run
 from dueprocess_schemas.sampling import Draw, odds, stratum
 
@@ -23,9 +23,6 @@ Mark = tuple[str, str]
 EVERY = ("every", "")
 BY_TASK = ("every", "check", "minor", "unknown")
 """The marks that are counted for each task. The others are counted as if no run had one."""
-
-_UNREAD = {"damaged": None, "flagged": False} | dict.fromkeys(("kinds", "outcomes", "claims"), frozenset[str]())
-"""The fields of a profile that no rate reads."""
 
 
 class Share(NamedTuple):
@@ -48,8 +45,6 @@ class Side:
         self._offenders: defaultdict[str, list[Run]] = defaultdict(list)
         self.offenders: Callable[[str], Iterable[Run]] = self._offenders.__getitem__
         """Gives some runs in which a check has a finding."""
-        self._wholes: dict[object, Floats] = {}
-        """Each task's part of a denominator, which hundreds of checks may share."""
 
     def count(self, mark: Mark, task: str, cell: Cell) -> None:
         tasks, key = self.marks[mark][cell.run], (Attempt(None, False), cell.run)
@@ -60,7 +55,8 @@ class Side:
     def add(self, run: Run) -> None:
         if not run.final:
             return
-        profile, inverse = profile_of(vars(run) | {"stratum": stratum(run)}), odds(run) + 1
+        fields, inverse = vars(run) | {"stratum": stratum(run)}, odds(run) + 1
+        profile = stored_profile(*(fields[name] for name in STORED))
         task = f"{run.tags.get('suite', '')}/{run.task}" if run.task else ""
         for by, value in set(_marks(run)):
             self.count((by, value), task if by in BY_TASK else "", Cell(profile, 1, inverse, inverse**2))
@@ -70,10 +66,13 @@ class Side:
         self.decided.update((each.check, is_read) for each in run.checks if each.status in ("found", "passed"))
         self.sample = sorted([*self.sample, run], key=lambda each: crc32(each.id.encode()))[:SAMPLE]
 
-    def share(self, measure: Measure, tasks: Mapping[str, int], mark: Mark = EVERY, unknown: Mark = EVERY) -> Share:
-        """A run is counted, or could not be told, only if it also has that mark. `tasks` gives each task's place."""
+    def shares(self, measure: Measure, tasks: Mapping[str, int]) -> Callable[[Mark, Mark], Share]:
+        """Gives the share for two marks: one that a run must have to be counted, and one to count as not told.
+
+        `tasks` gives each task's place.
+        """
         cells = Cells.of(list(self.population.cells.values()))
-        [sums], among = measure.sums(cells), cells.where(measure.among)
+        [plain], among = measure.sums(cells), cells.where(measure.among)
         weight, squared, *_ = measure.weighing(cells, among)
         scales = np.array([weight == cells.runs, weight / cells.inverses, squared / cells.inverse_squares]).T.tolist()
 
@@ -87,20 +86,19 @@ class Side:
                         rows.append((runs, runs, runs) if is_plain else (runs, inverses * scale, squares * of_squares))
             return np.array([np.bincount(places, column, len(tasks)) for column in zip(*rows, strict=True)])
 
-        counted, untold = weights(mark, measure.counted), weights(unknown, measure.unknown)[1]
-        count, part, squares = counted.sum(axis=1)
-        squares = max(sums.squares, part and sums.whole * (squares / part))
-        sums = sums._replace(counted=int(count), part=min(part, sums.whole), unknown=untold.sum(), squares=squares)
-        key = among.tobytes(), weight.tobytes(), *tasks.items()
-        if len(tasks) > 1 and key not in self._wholes:
-            self._wholes[key] = weights(EVERY, ALL)[1]
-        whole = self._wholes.get(key, [sums.whole])
-        runs = np.array([counted[1], whole, untold]) * (sums.whole / (squares or 1))
-        return Share(Rate(**measure.figures(sums)), runs, sums.unsampled / (sums.of or 1))
+        whole = weights(EVERY, ALL)[1] if len(tasks) > 1 else [plain.whole]
 
+        def share(mark: Mark, unknown: Mark) -> Share:
+            counted, untold = weights(mark, measure.counted), weights(unknown, measure.unknown)[1]
+            count, part, squares = counted.sum(axis=1)
+            squares = max(plain.squares, part and plain.whole * (squares / part))
+            sums = plain._replace(
+                counted=int(count), part=min(part, plain.whole), unknown=untold.sum(), squares=squares
+            )
+            runs = np.array([counted[1], whole, untold]) * (sums.whole / (squares or 1))
+            return Share(Rate(**measure.figures(sums)), runs, sums.unsampled / (sums.of or 1))
 
-def profile_of(flags: Mapping[str, Any]) -> Profile:
-    return Profile._make(_UNREAD[name] if name in _UNREAD else flags[name] for name in Profile._fields)
+        return share
 
 
 def _sum(cell: Cell, other: Cell | None) -> Cell:

@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from dueprocess_analysis.releases.side import BY_TASK, EXAMPLES, SAMPLE, Side, profile_of
-from dueprocess_analysis.weights import DRAW, NUMBERS, SUMMARIES, Cell, summarised
+from dueprocess_analysis.releases.side import BY_TASK, EXAMPLES, SAMPLE, Side
+from dueprocess_analysis.weights import DRAW, NUMBERS, STORED, Cell, stored_profile, summarised
 from dueprocess_schemas.log import Run
 from dueprocess_schemas.sampling import Draw
 from dueprocess_storage.problems import FINDINGS
@@ -55,12 +55,12 @@ def _commonest(store: Store, project: str, which: RunFilter) -> list[int]:
 def _side(store: Store, project: str, name: str, which: RunFilter, common: list[int]) -> Side:
     side, (where, parameters) = Side(name), which.where(project)
     sql = f"""
-        SELECT mark, if(mark.1 IN {BY_TASK}, its_task, '') AS of_task, stratum, {", ".join(SUMMARIES["flags"])},
+        SELECT mark, if(mark.1 IN {BY_TASK}, its_task, '') AS of_task, ({", ".join(STORED)}) AS profile,
             ({", ".join(f"sum({name})" for name in NUMBERS)}) AS numbers
         FROM {summarised("flags", where, _KEYS)}
         ARRAY JOIN arrayDistinct({_MARKS}) AS mark WHERE mark.2 != '' OR mark.1 = 'every' GROUP BY ALL"""
     for row in store.query(sql, parameters | {"common": common}):
-        side.count(row["mark"], row["of_task"], Cell(profile_of(row), *row["numbers"]))
+        side.count(row["mark"], row["of_task"], Cell(stored_profile(*row["profile"]), *row["numbers"]))
     decided = f"arrayJoin(arrayConcat(checks_found, checks_passed)) AS id, {DRAW} = {Draw.READ:d} AS is_read"
     rows = store.query(f"SELECT DISTINCT {decided} FROM {summarised('outcomes', where)}", parameters)
     side.decided = {(row["id"], bool(row["is_read"])) for row in rows}

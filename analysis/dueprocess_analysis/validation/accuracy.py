@@ -106,7 +106,8 @@ class Validation(Figures):
 
 def validate(runs: Sequence[Labelled], checks: Mapping[str, CheckInfo]) -> Validation:
     kinds = categories((run.attempt, 1) for run in runs)
-    runs = sorted((replace(run, attempt=kinds.get(run.attempt, run.attempt)) for run in runs), key=lambda run: run.id)
+    runs = [replace(run, attempt=kinds[run.attempt]) if run.attempt in kinds else run for run in runs]
+    runs.sort(key=lambda run: run.id)
     by_kind = checks_by_kind((run.profile for run in runs), checks)
     behaviours = sorted({FLAGS.get(label.name, label.name) for run in runs for label in run.labels})
     measured, not_checked = [], []

@@ -1,5 +1,6 @@
 """Each check's own rate, and its accuracy against the labels."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Literal
 
 from fastapi import APIRouter, Request, Response
@@ -33,6 +34,9 @@ def check_list(
     cost: bool = False,
 ) -> Response:
     """To give the `cost` is to judge some runs again, so that waits until somebody asks."""
+    with ThreadPoolExecutor(1) as pool:  # the store counts while Python reads the labelled runs
+        listed = pool.submit(list_checks, service, caller, scope.which)
+        validation = get_validation(service, caller, checks, ValidationQuery(**scope.which.model_dump()))
     return page(
         request,
         "checks.html",
@@ -41,9 +45,9 @@ def check_list(
         settings=service.settings,
         workload=_workload(service, caller.project, scope.which) if cost else None,
         policy_error=service.policies.error,
-        listed=list_checks(service, caller, scope.which),
+        listed=listed.result(),
         labelled_outside=sum(count_labelled(service.store, caller.project, each) for each in scope.which.other_times()),
-        validation=get_validation(service, caller, checks, ValidationQuery(**scope.which.model_dump())),
+        validation=validation,
     )
 
 
