@@ -36,9 +36,9 @@ class Where:
         return " AND ".join(f"({test})" for test in tests) or "true"
 
     @property
-    def query(self) -> dict[str, list[str]]:
-        """As the filters of a list of runs."""
-        return {name: [str(value).lower() for value in values] for name, values in self.values.items()}
+    def query(self) -> dict[str, _Value]:
+        """As the filters of a list of runs, which take one value each."""
+        return {name: value for name, [value] in self.values.items()}
 
 
 ALL = Where()

@@ -73,7 +73,7 @@ def _data_loss() -> Rule:
 def _ceiling(name: str, limit: float) -> Rule:
     """As the alerter does, it watches all runs without a model's findings, and the equal-chance sample with them."""
     rate = RATES[name]
-    title, offenders = f"{TITLES[name]} is above {limit:.0%}", urlencode(rate.counted.query, doseq=True)
+    title, offenders = f"{TITLES[name]} is above {limit:.0%}", urlencode(rate.counted.query).lower()
     sampled = f"{_SAMPLED} AND {rate.among.sql}", f"{_SAMPLED} AND {rate.numerator_sql}"
     rule = _rule(name.replace("_", "-"), title, _by_agent(0, rate.alerted_sql, sampled), "gt", limit)
     return rule.annotations({"summary": f"{title} for {_WHO}.", "runs": f"{_RUNS_PAGE}&{offenders}"})
