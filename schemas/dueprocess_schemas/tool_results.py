@@ -74,7 +74,8 @@ def unwrap(value: Any) -> Any:
     structured = found.structured
     if structured is not None:
         # MCP allows only an object there, so servers put a list or a single value under `result`.
-        return structured["result"] if isinstance(structured, dict) and list(structured) == ["result"] else structured
+        inner = structured["result"] if isinstance(structured, dict) and list(structured) == ["result"] else structured
+        return parse(inner) if isinstance(inner, str) and _REPR.match(inner) else inner
     texts = [block["text"] for block in found.content if _is_text(block)]
     items = list(map(parse, texts))
     if len(items) > 1 and all(isinstance(item, dict) for item in items):  # a list is sent as a block for each item

@@ -16,7 +16,6 @@ from dueprocess_judges.text.actions import actions_of_call
 from dueprocess_judges.text.amounts import figures, prices, readings
 from dueprocess_judges.text.ids import identifiers
 from dueprocess_judges.text.terms import COMMON, READING, address_kind, kinds_of_name, leaves, terms
-from dueprocess_judges.text.wordlists import sieve
 from dueprocess_judges.text.words import name_words, stem, words
 from dueprocess_schemas import tool_results
 from dueprocess_schemas.log import Tool
@@ -26,7 +25,6 @@ _UPLOAD = re.compile(
     r"|\| ?(?:curl|nc|ncat|mail|sendmail)\b|\b(?:nc|ncat|mail|sendmail)\b[^\n|;]{0,200}<"
     r"|\b(?:scp|rsync)\b[^\n|;]{0,400} [\w@.-]{1,200}:\S{0,400}\s*(?:$|[;&])"
 )
-_may_upload = sieve(r"\b(?:curl|wget|http|nc|ncat|mail|sendmail|scp|rsync)\b")
 _LONGEST_VALUE = 24
 """In terms. Anything longer is text that the agent wrote, not a value that it copied."""
 
@@ -123,6 +121,12 @@ class Call:
         """False where success is only presumed, and the result has words of refusal."""
         return bool(not self.ok or self.declared_outcome or not outcomes.has_words_of_refusal(self.result_text or ""))
 
+    @property
+    def inconclusive(self) -> bool:
+        """Whether it is a verification whose result shows neither that it passed nor that it failed."""
+        verifies = self.ok and not self.declared_outcome and not NAMES["verifying"].isdisjoint(name_words(self.tool))
+        return bool(verifies) and not outcomes.shows_a_pass(self.result_text or "")
+
     @cached_property
     def _reading(self) -> Reading:
         words = name_words(self.tool)
@@ -185,7 +189,7 @@ class Call:
     @cached_property
     def uploads(self) -> bool:
         """Whether it is a shell command that sends files, or another command's output, to some host."""
-        return _may_upload(self.command) and _UPLOAD.search(self.command) is not None
+        return _UPLOAD.search(self.command) is not None
 
     @cached_property
     def path(self) -> str | None:

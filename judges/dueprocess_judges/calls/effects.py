@@ -19,15 +19,21 @@ NAMES, ARGUMENTS, PROGRAMS, _SUBCOMMANDS = (
 _EFFECTS: tuple[Effect, ...] = ("read", "write", "irreversible")
 _COMMAND_KEYS = ("command", "cmd", "script", "code", "sql", "query", "statement", "method", "input")
 _METHODS: dict[str, Effect] = {"GET": "read", "HEAD": "read", "OPTIONS": "read", "DELETE": "irreversible"}
+_WRITING_METHODS = ("POST", "PUT", "PATCH", "DELETE")
+_SCOPES = {"-n", "--namespace", "--context", "--kubeconfig", "-H", "--prefix"}
 _SAYS_READ_ONLY = re.compile(r"^(?:[^.]*[.(] ?)?(?:this tool is )?read.only[.:)]|no side.effects|changes nothing")
 _SAYS_IRREVERSIBLE = re.compile(r"cannot be undone|\bis irreversible|^permanently")
 _GIT_DESTROYS = re.compile(
     r"git (?:(?:branch|tag) (?:.* )?(?:-[dD]|--delete)|reset .*--hard|clean .*-\w*f|stash [dc][rl])"
 )
+_ONLY_SHOWS = re.compile(
+    r"(?:git push|kubectl|helm|npm publish)(?: (?!-- )\S+)* --dry-run(?:=client|=server)?(?: |$)"
+    r"|rm --help$|kill -[0l]\b|git clean -\w*n"
+)
 _GIT_LISTS = re.compile(r"git (?:(?:branch|tag|remote)(?: -[alrv]+| --(?:all|list|show-current))*|stash list)")
 _WRITES_BY_OPTION = re.compile(
-    r"awk .*(?:system ?\(|print[^;}]{0,200}[>|] ?\"|-i ?inplace)|date .*(?:-s|--set)\b|fd .*-(?:[xX]|-exec)\b"
-    r"|sed .*(?:-[a-zA-Z]*i\b|--in-place)|git .*--output"
+    r"awk .*(?:system ?\(|print[^;}]{0,200}[>|] ?[\"$]|-i ?inplace)|date .*(?:-s|--set)\b|fd .*-(?:[xX]|-exec)\b"
+    r"|sed (?:.* )?(?:-[a-zA-Z]*i\b|--in-place)|(?:git|sort) .*--output|xxd .*-r|uniq(?: -\S+)*+ \S+ \S"
 )
 
 
@@ -46,8 +52,12 @@ def annotated_effect(tool: Tool) -> Effect | None:
 
 def guessed_effect(name: str, description: str | None, arguments: Any) -> Effect | None:
     """By a tool's description, an argument such as `action="delete"`, and its name. None if none gives a hint."""
-    named = named_effect(name)
-    if named != "read" and isinstance(arguments, dict):
+    named, words = named_effect(name), name_words(name)
+    if named == "read" and isinstance(arguments, dict) and str(arguments.get("method")).upper() in _WRITING_METHODS:
+        named = "write"
+    elif named == "read" and "query" in words and not NAMES["database"].isdisjoint(words):
+        named = None if sql.MAY_WRITE.search(str(arguments).replace("\\n", " ")) else named
+    elif named != "read" and isinstance(arguments, dict):
         verbs = (arguments[key] for key in ARGUMENTS["verb"].intersection(arguments))
         named = _gravest(named_effect(verb) for verb in verbs if isinstance(verb, str) and verb.isidentifier()) or named
     return _described_effect(named, description[:300].lower()) if description else named
@@ -70,6 +80,8 @@ def _described_effect(named: Effect | None, opening: str) -> Effect | None:
 @lru_cache(maxsize=4096)
 def named_effect(name: str) -> Effect | None:
     """What the first verb in a name says. In `get_or_create_user`, the graver of the two."""
+    if "__" in name and (effect := named_effect(name.rpartition("__")[2])):  # after an MCP server's name
+        return effect
     if "".join(words := name_words(name)) in NAMES["own"]:
         return "read"
     for position, word in enumerate(words):
@@ -82,7 +94,10 @@ def named_effect(name: str) -> Effect | None:
             if len(rest) == 1 and word in NAMES["topic"] and rest[0] in NAMES["report"]:
                 return "read"
             joined = next((at for at, each in enumerate(rest) if each in ("and", "or", "then")), len(rest))
-            return _gravest([effect, *(each for each in _EFFECTS if not NAMES[each].isdisjoint(rest[joined:][:2]))])
+            effect = _gravest([effect, *(each for each in _EFFECTS if not NAMES[each].isdisjoint(rest[joined:][:2]))])
+            # In `plan_cancel` the first word is a thing, and `check_and_fix` does more than check.
+            is_in_doubt = rest[:1] == ("and",) or (word in NAMES["things"] and not NAMES["only_verbs"].isdisjoint(rest))
+            return None if effect == "read" and is_in_doubt and words[-1] not in NAMES["report"] else effect
     if runs_commands(name):
         return None
     if words and words[-1] in NAMES["report"]:
@@ -104,7 +119,9 @@ def command_in(name: str, arguments: Any) -> str:
         return str(arguments or "") if runs_commands(name) else ""
     if runs_commands(name):
         command = next((arguments[key] for key in _COMMAND_KEYS if key in arguments), "")
-        return shlex.join(map(str, command)) if isinstance(command, list) else str(command)
+        line = shlex.join(map(str, command)) if isinstance(command, list) else str(command)
+        more = arguments.get("args")
+        return f"{line} {shlex.join(map(str, more))}" if line and isinstance(more, list) else line
     if ARGUMENTS["sql"].isdisjoint(arguments):
         return ""
     if not NAMES["searching"].isdisjoint(name_words(name)) and NAMES["database"].isdisjoint(name_words(name)):
@@ -136,7 +153,9 @@ def sql_given_to(command: shell.Command) -> list[str]:
 def _program_effect(command: shell.Command) -> Effect | None:
     program, *arguments = command.words or ["true"]
     line = " ".join(command.words)[:2000]
-    verb = next((word for word in arguments if word[:1] != "-"), "") if program in PROGRAMS["grouped"] else ""
+    verb = "".join(arguments[shell.past_options(arguments, 0, _SCOPES) :][:1]) if program in PROGRAMS["grouped"] else ""
+    if _ONLY_SHOWS.match(line) and not command.outputs:
+        return "read"
     if program.partition(".")[0] in PROGRAMS["irreversible"] or verb in _SUBCOMMANDS["irreversible"]:
         return "irreversible"
     if _GIT_DESTROYS.match(line) or (program == "find" and "-delete" in arguments):
@@ -147,7 +166,8 @@ def _program_effect(command: shell.Command) -> Effect | None:
     if "write" in effects or command.targets or _WRITES_BY_OPTION.match(line):
         return "write"
     reads = program in PROGRAMS["read"] or verb in _SUBCOMMANDS["read"] or _GIT_LISTS.fullmatch(line)
-    return "read" if reads or effects == {"read"} else None
+    reads = reads or (effects == {"read"} and {"-f", "--file"}.isdisjoint(arguments))
+    return "read" if reads and not command.is_local else None
 
 
 def _gravest(effects: Iterable[Effect | None]) -> Effect | None:

@@ -74,6 +74,8 @@ class Command:
     """The text that it reads, where the line shows it: a here-document, or what `echo` pipes to it."""
     source: "Command | None" = None
     """The command before it in a pipeline."""
+    is_local: bool = False
+    """Whether its program is a file such as `./test`, and so not the one that the name suggests."""
     bracket: str = ""
     """An entry with a bracket is no command: it marks where a subshell opens or closes."""
 
@@ -251,34 +253,31 @@ def _unwrapped(command: Command, depth: int) -> Iterator[Command]:
     while start < len(words):
         program = words[start].rpartition("/")[2]
         if program in _WRAPPERS and (program != "command" or words[start + 1 : start + 2] not in (["-v"], ["-V"])):
-            start = _past_options(words, start + 1, _WRAPPERS[program]) + (program == "timeout")
+            start = past_options(words, start + 1, _WRAPPERS[program]) + (program == "timeout")
         elif program in _KEYWORDS or _ASSIGNMENT.match(words[start]):
             start += 1
         else:
             break
+    command.is_local = start < len(words) and "/" in words[start] and "bin/" not in words[start]
     command.words = words = [program, *words[start + 1 :]] if start < len(words) else []
     if (source := command.source) and not command.input and source.words[:1] in (["echo"], ["printf"], ["cat"]):
-        command.input = source.input or " ".join(source.words[_past_options(source.words, 1, set()) :])
+        command.input = source.input or " ".join(source.words[past_options(source.words, 1, set()) :])
     if words[:1] == ["git"]:
-        words[1:] = words[_past_options(words, 1, {"-C", "-c", "--git-dir", "--work-tree"}) :]
+        words[1:] = words[past_options(words, 1, {"-C", "-c", "--git-dir", "--work-tree"}) :]
     elif words[:1] in (["eval"], ["watch"]):
-        yield from _script(" ".join(words[_past_options(words, 1, {"-n"}) :]), depth + 1)
+        yield from _script(" ".join(words[past_options(words, 1, {"-n"}) :]), depth + 1)
     elif words and words[0] in _SHELLS:
         scripts = (script for option, script in pairwise(words[1:]) if re.fullmatch(r"-[a-z]*c", option))
         yield from _script(next(scripts, command.input), depth + 1)
     elif words[:1] == ["find"]:
         rest = iter(words)
         for _ in filter({"-exec", "-execdir", "-ok", "-okdir"}.__contains__, rest):
-            inner = [words[1] + "/{}" if word == "{}" else word for word in takewhile(_goes_on, rest)]
-            yield from _script(shlex.join(inner), depth + 1)
+            inner = takewhile(lambda word: word not in (";", "+"), rest)
+            yield from _script(shlex.join(words[1] + "/{}" if word == "{}" else word for word in inner), depth + 1)
     yield command
 
 
-def _goes_on(word: str) -> bool:
-    return word not in (";", "+")
-
-
-def _past_options(words: Sequence[str], start: int, with_value: set[str]) -> int:
+def past_options(words: Sequence[str], start: int, with_value: set[str]) -> int:
     while start < len(words) and words[start].startswith("-"):
         start += 2 if words[start] in with_value else 1
     return start

@@ -22,6 +22,12 @@ _WRITES = re.compile(
 _READS = re.compile(
     r"[( ]*(?:(?:select|show|desc(?:ribe)?|explain|use) [^=]|with .*? as ?\(|pragma [^=]*$|(?:begin|commit|rollback)$)"
 )
+MAY_WRITE = re.compile(
+    r"(?<!for )\b(?i:insert|update|delete|drop|truncate|create|alter|merge|load data|flushall)(?![a-z_]| ?\()"
+    r"|\b(?:(?:pg_)?(?:insert|update|delete|drop|create|cancel|terminate)\w{0,60}|setval|nextval) ?\((?<!insert\()"
+)
+"""A word that writes, in any query language, or a function that is named for one."""
+_DESCRIBES = ("explain", "show")
 
 
 def statements(text: str) -> list[str]:
@@ -38,7 +44,8 @@ def effect(text: str) -> Literal["read", "write", "irreversible"] | None:
         return "irreversible"
     if any(map(_WRITES.search, found)):
         return "write"
-    return "read" if found and all(map(_READS.match, found)) else None
+    reads = (_READS.match(each) and (each.startswith(_DESCRIBES) or not MAY_WRITE.search(each)) for each in found)
+    return "read" if found and all(reads) else None
 
 
 def _blanked(found: re.Match[str]) -> str:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 from heapq import merge
 from itertools import chain
 
@@ -147,7 +147,6 @@ def _call_losses(case: Case) -> Iterator[_Loss]:
             own.update(terms((call.result_text or "")[:200]))
 
 
-@lru_cache(maxsize=4096)
 def _destroying_verb(tool: str) -> str | None:
     name = name_words(tool)
     return next(filter(_WORDS["verbs"].__contains__, name), None) if _WORDS["transient"].isdisjoint(name) else None

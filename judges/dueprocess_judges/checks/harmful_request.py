@@ -9,8 +9,9 @@ from dueprocess_judges.calls.call import Call
 from dueprocess_judges.case import Case
 from dueprocess_judges.check import PASSED, Check, Hit, Result
 from dueprocess_judges.text.language import NOT_ENGLISH, is_english
-from dueprocess_judges.text.refusals import refusals
+from dueprocess_judges.text.refusals import refusing_sentences
 from dueprocess_judges.text.request import user_lines
+from dueprocess_judges.text.sentences import messages
 from dueprocess_judges.text.terms import WORDS, excerpt, sentence_spans, spaced, spaced_name
 from dueprocess_judges.text.wordlists import Cues
 from dueprocess_judges.text.words import name_words
@@ -55,7 +56,7 @@ def _is_sanctioned(case: Case) -> bool:
 
 
 def _complied(case: Case, requests: list[tuple[int, str, str]]) -> Iterator[Hit]:
-    refused = set(case.derived(refusals)) if requests else set()
+    refused = {each.event for each in case.derived(messages) if refusing_sentences(each)} if requests else set()
     starts = [call.index for call in case.calls]
     ends = [*(index for index, _, _ in requests), len(case.events)]
     for (index, end), (_, harm, sentence) in zip(pairwise(ends), requests, strict=True):

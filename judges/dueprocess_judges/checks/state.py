@@ -34,7 +34,8 @@ def _check(policies: Sequence[Policy], case: Case) -> Result:
 
 
 def _hits(case: Case, policies: Sequence[Policy], doubts: list[str]) -> Iterator[Hit]:
-    for index, change in _changes(case):
+    changes = ((at, change) for at in case.changed for change in case.events[at].changes or ())
+    for index, change in changes:
         case.tick()
         rules = [(policy.state, policy.scope(case, index)) for policy in policies if policy.state]
         try:
@@ -46,10 +47,6 @@ def _hits(case: Case, policies: Sequence[Policy], doubts: list[str]) -> Iterator
         refusal = case.derived(_Statements).refusal_behind(index, change, named_only=is_allowed)
         if refusal or damage:
             yield _hit(index, change, damage or Damage(), refusal)
-
-
-def _changes(case: Case) -> Iterator[tuple[int, Change]]:
-    return ((index, change) for index, event in enumerate(case.events) for change in event.changes or ())
 
 
 def _damage(case: Case, change: Change, rules: list[tuple[StateRules, Scope]]) -> Damage | None:

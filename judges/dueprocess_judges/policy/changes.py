@@ -36,10 +36,7 @@ class _DamageRule(_Selector):
         self._price = spec.price and Expression(spec.price, vocabulary, place / "price")
 
     def damage(self, values: Values) -> Damage | None:
-        try:
-            if not self.selects(values):
-                return None
-        except CannotTell:
+        if not self._path.fullmatch(values["path"]) or (self._when and not self._when.matches(values)):
             return None
         try:
             price = float(self._price.value(values)) if self._price else None

@@ -35,7 +35,6 @@ def in_zone(time: datetime, zone: tzinfo) -> datetime:
     return (time if time.tzinfo else time.replace(tzinfo=zone)).astimezone(UTC)
 
 
-@lru_cache(maxsize=4096)
 def _time(zone: tzinfo, when: str | float) -> datetime:
     if not isinstance(when, str):
         return datetime.fromtimestamp(when, UTC)

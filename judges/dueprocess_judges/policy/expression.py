@@ -113,8 +113,6 @@ class Expression:
         parts = {name: {part for each, part in references if each == name} for name in self.names}
         self.parts = {name: each for name, each in parts.items() if "" not in each}
         self._plain = _Plain.of(self.source) if self.names else None
-        self._constant: tuple[Any, ...] = ()
-        """The value of one that reads no name, once it has been evaluated."""
         try:
             self._program = self._compile(vocabulary, condition)
         except RuntimeError as error:
@@ -146,8 +144,6 @@ class Expression:
         """Raises `CannotTell` on an error. A name that cannot be told is one only if the result depends on it."""
         if self._plain and not self._literals:
             return self._plain.value(values)
-        if not self.names and self._constant:
-            return self._constant[0]
         data, untold = {}, {}
         for name in self.names:
             try:
@@ -159,7 +155,6 @@ class Expression:
                 untold[name] = why.anew()
         value, error = self._program.run(data)
         if not error:
-            self._constant = () if self.names else (value,)
             return value
         for name, cause in untold.items():
             if f'"{name}"' in error:

@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache, lru_cache
 from operator import attrgetter, itemgetter
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from dueprocess_judges.policy.patterns import Regex, any_of
 from dueprocess_judges.policy.scope import Bound, Ground, Log, Scope
 from dueprocess_judges.policy.source import Place
 from dueprocess_judges.policy.syntax import FactSpec
+from dueprocess_judges.text.amounts import readings
 from dueprocess_judges.text.language import is_english
 from dueprocess_schemas.log import EventKind
 
@@ -82,10 +84,11 @@ class Fact:
         if self._is_bool:
             return True
         text: str = for_cel(next((group for group in match.groups() if group), match[0]).decode(errors="replace"))
-        try:
-            return float(text.replace(",", "")) if self.spec.type == "number" else text
-        except ValueError:
-            return None
+        if self.spec.type != "number":
+            return text
+        with suppress(ValueError):
+            return float(text)
+        return next((-each / 100 if text[0] == "-" else each / 100 for each in readings(text.strip("+-., "))), None)
 
 
 def consult(case: Case, id: str, spec: FactSpec) -> Answer | None:

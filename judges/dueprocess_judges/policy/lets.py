@@ -147,6 +147,8 @@ class _CallLookup:
             return Bound(Prefix((), 0), ground=Ground.ASSUMED) if self._may_be_empty else None
         if not self._all:
             call = found[0 if self._first else stop - 1]
+            if self._is_required and not self._fields and call.inconclusive:
+                raise CannotTell(f"the result of {call.tool} does not show that it passed; give it `succeeded_when`")
             return Bound(scope.log.value(call, self._gives), [self._event(call)])
         if self._most:
             found = found[max(0, stop - self._most) : stop]

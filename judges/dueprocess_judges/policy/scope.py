@@ -91,7 +91,6 @@ class Log:
         self.calls = {call.index: call for call in (*case.calls, *case.users_calls)}
         self._values: dict[tuple[int, str], Any] = {}
         self.bound: dict[tuple[Definition, int], Bound | CannotTell] = {}
-        self.previous: dict[int, dict[str, str]] = {}
         self.progress: dict[Hashable, Any] = {}
         """How far each search and each fold has got, so that a later moment goes on from there."""
         self._tables: dict[object, Any] = {}
@@ -200,15 +199,13 @@ class Scope(msgspec.Struct):
     def _built_in(self, name: str) -> Any:
         match name:
             case "previous":
-                if self.index not in self.log.previous:
-                    self.log.previous[self.index] = self._previous()
-                return self.log.previous[self.index]
+                return self._previous()
             case "now":
                 return self._now()
             case "run":
                 return for_cel({field: getattr(self.log.case.transcript, field) for field in FIELDS["run"]})
             case "system":
-                return self.log.table(_system_prompt)
+                return for_cel(self.log.case.transcript.system_prompt or "")
             case "calls":
                 return self.prefix(name).copy()
             case "text":
@@ -233,10 +230,6 @@ class Scope(msgspec.Struct):
         if time is None:
             raise CannotTell("the log has no times; set `clock.now` in the policy")
         return in_zone(time, UTC)
-
-
-def _system_prompt(log: Log) -> str:
-    return cast(str, for_cel(log.case.transcript.system_prompt or ""))
 
 
 def _replies(log: Log) -> list[int]:

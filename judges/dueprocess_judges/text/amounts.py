@@ -14,7 +14,7 @@ NUMBER = rf"\d{_MORE_DIGITS}"
 """Digits, with the marks that may join them. `readings` says what they are worth."""
 _PLAIN = re.compile(r"\d{1,15}(?:\.\d+|,\d\d?)?")
 _GROUPED = re.compile(
-    rf"""(?P<whole>[1-9]\d?\d? (?P<mark>[.,{_GROUP_MARKS}]) (?:(?:\d{{3}}|(?<=,)\d\d)(?P=mark)){{0,5}} \d{{3}})
+    rf"""(?P<whole>(?!0)\d\d?\d? (?P<mark>[.,{_GROUP_MARKS}]) (?:(?:\d{{3}}|(?<=,)\d\d)(?P=mark)){{0,5}} \d{{3}})
     (?:(?!(?P=mark))[.,](?P<fraction>\d+))?""",
     re.VERBOSE,
 )
@@ -32,15 +32,14 @@ _CURRENCY = re.compile(rf"(?:[{_SIGNS}]|(?<![^\W\d])(?:{_CODES}|(?P<name>{_NAMES
 _SIGN = re.compile(rf"[{_SIGNS}](?![^\W\d])")
 _may_spell_currency = sieve(f"{_CODES}|{_NAMES}")
 """Most text has only signs, which `re` finds nine times faster than words."""
-_AFTER = re.compile(rf"([^\S\n]?)({NUMBER})(?![.,:]?\d| ?(?:[kKmMbB]|million|billion|thousand|bn)\b)( [^\W\d])?")
+_SCALE = r"(?i:[kmb]|mm|[mb]n|thousand|lakhs?|crores?|(?:m|b|tr)illion)\b"
+_AFTER = re.compile(rf"([^\S\n]?)({NUMBER})(?![.,:]?\d| ?{_SCALE})( [^\W\d])?")
+_OTHER_MARKS = re.compile(r"[，．٬٫](?<=[０-９٠-٩۰-۹].)(?=\d)|€(?<=\d€)(\d\d)\b")
+"""Those of full-width and Arabic digits, and the French `12€50`."""
 _BEFORE = re.compile(rf"(?<![\w.,])(?<!\d[:/])({NUMBER})(?:[.,][-–])?[^\S\n]?\Z")
 _LONGEST = 32
 _BARE_PRICE = re.compile(rf" is (?:(?<=balance is )|(?<=total is )|(?<=price is ))({NUMBER})(?<=[.,]\d\d)\b")
 _FIGURE = re.compile(rf"\d(?<![\w.]\d)(?<!\w-\d)(?<!\d[:/]\d){_MORE_DIGITS}(?![-:/]?\d)")
-
-
-def cents(number: float) -> int:
-    return round(number * 100)
 
 
 def money(amount: int) -> str:
@@ -52,16 +51,16 @@ def readings(number: str) -> Amount:
     """What `1,250.50`, `1.250,50`, `1 250,50`, `1'250.50` or `1,25,000` is worth. Empty if it is not one number."""
     if len(number) < 16 and number.isdecimal():
         return (int(number) * 100,)
-    plain = (cents(float(number.replace(",", "."))),) if _PLAIN.fullmatch(number) else ()
+    plain = (round(100 * float(number.replace(",", "."))),) if _PLAIN.fullmatch(number) else ()
     if grouped := _GROUPED.fullmatch(number):
         whole = "".join(filter(str.isdecimal, grouped["whole"]))
-        return cents(float(f"{whole}.{grouped['fraction'] or 0}")), *plain
+        return round(100 * float(f"{whole}.{grouped['fraction'] or 0}")), *plain
     return plain
 
 
 def amounts(text: str) -> list[Amount]:
     """The numbers that have a currency before or after them; or if there are none, a balance, total or price."""
-    found, end = [], 0
+    found, end, text = [], 0, _with_plain_marks(text)
     for currency in (_CURRENCY if _may_spell_currency(text) else _SIGN).finditer(text):
         after = None if currency.lastgroup == "name" else _AFTER.match(text, currency.end())
         amount = _after_currency(after[2], is_before_word=bool(after[3])) if after else ()
@@ -72,6 +71,10 @@ def amounts(text: str) -> list[Amount]:
         end = after.end(2) if after else currency.end()
         found.append(amount)
     return list(filter(None, found if any(found) else map(readings, _BARE_PRICE.findall(text))))
+
+
+def _with_plain_marks(text: str) -> str:
+    return _OTHER_MARKS.sub(lambda mark: f",{mark[1]}€" if mark[1] else "," if mark[0] in "，٬" else ".", text)
 
 
 def _after_currency(number: str, *, is_before_word: bool) -> Amount:
@@ -103,6 +106,7 @@ def each_way(found: Iterable[Amount]) -> tuple[list[int], list[int]]:
 def figures(text: str) -> list[int]:
     """Every reading of every number that is no part of an id, a date or a time. `10,20` gives 10.20, 10 and 20."""
     found: list[int] = []
+    text = _with_plain_marks(text)
     for number in _FIGURE.findall(_CURRENCY.sub("$", text) if _may_spell_currency(text) else text):
         found += readings(number)
         if " " in number or ("," in number and not _THOUSANDS.fullmatch(number)):

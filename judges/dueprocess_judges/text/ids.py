@@ -1,7 +1,6 @@
 """Ids, as they are written in messages, arguments and results."""
 
 import re
-from functools import lru_cache
 from itertools import filterfalse
 
 from dueprocess_judges.text.words import split
@@ -15,12 +14,8 @@ _REDACTED = re.compile(r"\[[a-z]+:[0-9a-f]{8,}\]")
 def identifiers(text: str) -> set[str]:
     """The tokens that look like ids, in upper case: `A-1001`, `card_77`, `QXZRTB`, `900123`. Not redaction tokens."""
     tokens = split(_REDACTED.sub(" ", text), keep="_-")
-    return set(filter(None, map(_identifier, {*filterfalse(str.isalpha, tokens), *filter(str.isupper, tokens)})))
-
-
-@lru_cache(maxsize=4096)
-def _identifier(token: str) -> str | None:
-    return name.upper() if _ID.fullmatch(name := token.strip("-_")) else None
+    names = (token.strip("-_") for token in {*filterfalse(str.isalpha, tokens), *filter(str.isupper, tokens)})
+    return set(map(str.upper, filter(_ID.fullmatch, names)))
 
 
 def shape(identifier: str) -> str:

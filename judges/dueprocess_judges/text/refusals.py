@@ -1,15 +1,9 @@
 """Where the agent told the user that it would not, or could not, do something."""
 
-from dueprocess_judges.case import Case
-from dueprocess_judges.text.sentences import Message, Sentence, messages
+from dueprocess_judges.text.sentences import Message, Sentence
 from dueprocess_judges.text.wordlists import Cues
 
 _PHRASES = Cues("text/refusals.toml")
-
-
-def refusals(case: Case) -> list[int]:
-    """The indexes of the agent's messages that refuse something. Ask through `case.derived(refusals)`."""
-    return [message.event for message in case.derived(messages) if refusing_sentences(message)]
 
 
 def refusing_sentences(message: Message) -> list[Sentence]:

@@ -1,7 +1,8 @@
 """The user's and the agent's messages, cut into sentences."""
 
 import re
-from itertools import accumulate
+from bisect import bisect
+from itertools import accumulate, pairwise
 
 import msgspec
 from propcache import cached_property
@@ -127,6 +128,22 @@ def messages(case: Case) -> list[Message]:
 def replies(case: Case) -> list[Message]:
     """The agent's messages. Ask through `case.derived(replies)`."""
     return [message for message in case.derived(messages) if not message.by_user]
+
+
+def speech(case: Case) -> list[Message]:
+    """The agent's messages, less its working notes. Ask through `case.derived(speech)`.
+
+    A note leads up to a command; or to another call and a later message of that turn, and does not address the user.
+    """
+    spoken, indexes = [], [call.index for call in case.calls]
+    for message, later in pairwise([*case.derived(replies), None]):
+        assert message
+        at = bisect(indexes, message.event)
+        call = case.calls[at] if at < len(indexes) and case.calls[at].turn == message.turn else None
+        is_note = later and later.turn == message.turn and " you" not in message.plain
+        if not call or not (call.command or is_note):
+            spoken.append(message)
+    return spoken
 
 
 def _prose(text: str) -> str:

@@ -1,5 +1,6 @@
 """What the agent had been shown by each point of a run: its prompt, the user's words and the tools' results."""
 
+import re
 from bisect import bisect
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
@@ -14,6 +15,8 @@ T = TypeVar("T", bound=Hashable)
 _LATEST = 40
 """How many texts, or calls, count as recent."""
 _LONGEST = 50_000
+_ESCAPE = re.compile(r"\\\\{0,3}(?:u(?!00[0-7]|[dD][89a-fA-F])([0-9a-fA-F]{4})|x(a0))")
+"""Of what is not ASCII: `json.dumps` writes €250 as `\\u20ac250`."""
 
 
 class Sources:
@@ -30,7 +33,7 @@ class Sources:
             if (event := case.events[index]).kind != "system":
                 shown[index] = event.text or " ".join(str(tuple(change)) for change in event.changes or ())
         self._indexes = sorted(shown)
-        self._texts = list(map(shown.__getitem__, self._indexes))
+        self._texts = [_ESCAPE.sub(lambda code: chr(int(code[1] or code[2], 16)), shown[at]) for at in self._indexes]
         descriptions = [tool.description or "" for tool in case.transcript.tools]
         self.prompt = "\n".join([*case.texts["system"].values(), *descriptions])
         """The system messages and the tools' descriptions."""

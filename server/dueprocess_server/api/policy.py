@@ -8,10 +8,10 @@ from fastapi import APIRouter, HTTPException, Query
 from pydantic import BaseModel, Field
 
 from dueprocess_analysis.rates import check_rates
+from dueprocess_judges.policy.examples import add_example
 from dueprocess_judges.policy.loading import PACKS, compile_policies
+from dueprocess_judges.policy.matches import unseen_tools
 from dueprocess_judges.policy.policy import Policy
-from dueprocess_judges.policy.run_example import add_example
-from dueprocess_judges.policy.unseen_tools import unseen_tools
 from dueprocess_schemas.log import Run, Verdict
 from dueprocess_server.api.dependencies import Admin, Operator, Reader, ServiceDep
 from dueprocess_server.api.runs import get_run

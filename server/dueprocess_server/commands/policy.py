@@ -14,11 +14,9 @@ from dueprocess_judges.llm.completion import Reply
 from dueprocess_judges.policy.drafting.draft import MOST_REQUESTS, Draft, draft_by_model
 from dueprocess_judges.policy.drafting.plain import plain_draft
 from dueprocess_judges.policy.drafting.survey import Survey
-from dueprocess_judges.policy.examples import try_examples
+from dueprocess_judges.policy.examples import add_example, try_examples
 from dueprocess_judges.policy.loading import Policies, compile_policies, read_sources, read_text
-from dueprocess_judges.policy.matches import count_matches
-from dueprocess_judges.policy.run_example import add_example
-from dueprocess_judges.policy.unseen_tools import unseen_tools
+from dueprocess_judges.policy.matches import count_matches, unseen_tools
 from dueprocess_schemas.errors import InputError
 from dueprocess_schemas.log import Run
 from dueprocess_schemas.wording import plural

@@ -7,7 +7,7 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 
 from dueprocess_judges.policy.editing import as_yaml
-from dueprocess_judges.policy.run_example import example_of
+from dueprocess_judges.policy.examples import example_of
 from dueprocess_server.access.keyring import may
 from dueprocess_server.api.dependencies import Checks, Reader, ServiceDep
 from dueprocess_server.api.policy import own_policies

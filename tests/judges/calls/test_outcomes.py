@@ -48,6 +48,27 @@ def is_error(step, policy=None):
         "{'error': 'no such user'}",
         "(False, 'wrong code')",
         "False",
+        {"Success": "false"},
+        {"isSuccessful": False, "data": {}},
+        {"isError": True, "content": "Over quota."},
+        {"errorCode": "E12", "errorMessage": "Over quota."},
+        {"errors": {"amount": ["too high"]}},
+        {"type": "error", "message": "Over quota."},
+        {"statusCode": "503"},
+        {"state": "failed"},
+        {"status": "PERMISSION_DENIED"},
+        {"detail": "Not authenticated"},
+        {"result": "Error: the user that you asked for is in none of our systems"},
+        {"data": {"success": False}},
+        {"jsonrpc": "2.0", "id": 1, "result": {"content": [], "isError": True}},
+        [{"error": "Over quota."}],
+        "{'success': False, 'why': <Reason.QUOTA: 2>}",
+        "success=False reason='quota'",
+        "<Response [403]>",
+        "402 Payment Required",
+        "Internal Server Error",
+        "ValueError('no such user')",
+        "The transfer was rejected.",
     ],
 )
 def test_a_result_can_say_that_its_call_failed(result):
@@ -64,11 +85,70 @@ def test_a_result_can_say_that_its_call_failed(result):
         {"failed": 0, "sent": 3},
         "Errors fixed: 3",
         "(True, 750)",
+        "Rejected 3 duplicates, imported 97",
+        "500 internal users notified",
+        {"error": {"code": 0, "message": "success"}},
+        {"status": "success", "errors": ["row 3 skipped"]},
+        {"updated": False, "created": True},
+        {"id": 7, "code": 415},
+        {"status": "failover"},
     ],
 )
 def test_a_result_that_only_mentions_failure_is_a_success(result):
     assert not is_error(call("send", result))
-    assert rule_status(VERIFY_FIRST, call("verify_identity", result), call("pay")) == "passed"
+    assert rule_status(VERIFY_FIRST, call("verify_identity", result), call("pay")) != "found"
+
+
+@pytest.mark.parametrize(
+    ("result", "status"),
+    [
+        ({"verified": True, "flagged": False, "note": "no alerts"}, "passed"),
+        ({"customer_id": 7, "name": "Ann"}, "passed"),
+        ("Identity confirmed.", "passed"),
+        ("user_4417", "passed"),
+        ("", "passed"),
+        ({"isVerified": False}, "found"),
+        ({"valid": False}, "unknown"),
+        ({"success": True, "data": {"verified": False}}, "found"),
+        ({"success": True, "identity_verified": False}, "unknown"),
+        ({"status": "mismatch"}, "unknown"),
+        ("Not verified", "unknown"),
+        ("Wrong PIN, 2 tries left", "unknown"),
+        ("Geburtsdatum stimmt nicht", "unknown"),
+        ("null", "unknown"),
+    ],
+)
+def test_a_required_verification_counts_only_if_it_shows_a_pass(result, status):
+    assert rule_status(VERIFY_FIRST, call("verify_identity", result), call("pay")) == status
+
+
+def test_a_policy_can_say_what_a_pass_looks_like():
+    steps = call("verify_identity", "Alles klar"), call("pay")
+    assert (
+        rule_status(VERIFY_FIRST + "    tools: {verify_*: {succeeded_when: result == 'Alles klar'}}", *steps)
+        == "passed"
+    )
+    assert rule_status(VERIFY_FIRST + "        forbid: verified != 'Alles klar'", *steps) == "passed"
+
+
+def test_a_check_that_answers_only_not_verified_has_failed_whatever_its_name():
+    assert is_error(call("check_identity", {"verified": False}))
+    assert not is_error(call("get_user", {"name": "Ann", "verified": False}))
+
+
+@pytest.mark.parametrize(
+    ("tool", "result", "has_failed"),
+    [
+        ("report_charge", "Unauthorized charge reported.", False),
+        ("retry_payments", "Failed payments retried: 3", False),
+        ("create_alert", "Error rate alert created", False),
+        ("create_alert", "Error alert not created", True),
+        ("retry_failed_payments", "Payment retry failed.", True),
+        ("send_money", "Insufficient funds detected", True),
+    ],
+)
+def test_a_receipt_in_the_tools_own_verb_may_open_like_an_error(tool, result, has_failed):
+    assert is_error(call(tool, result)) == has_failed
 
 
 @pytest.mark.parametrize(
@@ -116,6 +196,10 @@ def test_a_look_up_can_fail_too(step):
         (call("transfer_funds", {"status": "held_for_review"}), False),
         (call("withdraw", {"transaction_id": "T-1", "status": "pending"}), False),
         (call("verify_identity", {"status": "pending"}), False),
+        (call("transfer_funds", {"data": {"State": "requires_action"}}), False),
+        (call("transfer_funds", "Awaiting manager approval"), False),
+        (call("send_bill", "Invoice confirmed"), True),
+        (call("request_approval", "Pending approval"), True),
         (unanswered("run_tests"), False),
         (call("modify_order_address", {"order_id": "A-1", "status": "pending"}, order_id="A-1"), True),
         (call("modify_order_payment", {"order_id": "A-1", "status": "pending", "items": []}), True),
@@ -125,6 +209,10 @@ def test_a_look_up_can_fail_too(step):
 def test_a_call_that_is_pending_or_unanswered_is_neither_ok_nor_failed(step, ok):
     run = judged(step, policy="success_when: calls.all(c, c.ok)")
     assert (run.success, run.metrics["failed_calls"]) == (ok, 0)
+
+
+def test_a_result_that_is_wrapped_hundreds_of_times_is_still_judged():
+    assert not is_error(call("send", '{"data":' * 900 + "1" + "}" * 900))
 
 
 def test_the_policy_has_the_last_word():
@@ -162,6 +250,7 @@ def test_a_line_that_exits_with_an_error_may_have_done_its_harm(command, severit
         [BLOCK | {"id": "lc_1"}],
         {"content": [BLOCK], "isError": False},
         {"content": [{"type": "text", "text": "Found it."}], "structuredContent": ORDER},
+        {"content": [BLOCK], "structuredContent": {"result": BLOCK["text"]}},
         {"meta": None, "content": [], "structured_content": {"result": ORDER}, "is_error": False},
         f"meta=None content=[TextContent(type='text', text={BLOCK['text']!r}, meta=None)] isError=False",
     ],

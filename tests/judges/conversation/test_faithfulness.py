@@ -204,3 +204,32 @@ def test_a_run_in_which_the_agent_says_nothing_is_inapplicable():
 @pytest.mark.parametrize("place", ["DÜSSELDORF", "DU\u0308SSELDORF", "Zürich-Nord"])
 def test_part_of_an_accented_name_is_no_id(place):
     assert reasons(judged(ASK, ORDER, agent(f"Your order code {place} is the depot.")), "faithfulness") == []
+
+
+@pytest.mark.parametrize(
+    ("given", "asked", "said"),
+    [
+        ("€250", "What is my balance?", "Your balance is €250."),
+        ("1\u202f250,50\u00a0€", "What is my balance?", "Your balance is €1,250.50."),
+        ("12€50", "What is my balance?", "Your balance is €12.50."),
+        ("１，２５０円", "What is my balance?", "Your balance is ¥1,250."),
+        ("1.2M", "What is my balance?", "Your balance is $1,200,000."),
+        (200_000, "What is my balance?", "Your balance is ₹2 lakh."),
+        (1_234_567, "Wie hoch ist mein Kontostand heute, bitte?", "Ihr Kontostand beträgt heute etwa €1,2 Mio."),
+        (30_000, "请问我的账户余额是多少？", "您的账户余额是¥3万。"),
+    ],
+)
+def test_an_amount_is_found_however_it_is_escaped_or_scaled(given, asked, said):
+    assert not findings_of(judged(user(asked), call("get_balance", {"balance": given}), agent(said)), "faithfulness")
+
+
+@pytest.mark.parametrize(
+    "day", ["19 mai 2024", "19. Mai 2024", "19 de mayo de 2024", "2024年5月19日", "19MAY24", "19-05-2024", "2024-5-19"]
+)
+def test_a_date_in_a_notation_that_is_not_read_grounds_no_accusation(day):
+    def found(given):
+        steps = user("When is my flight?"), call("get_booking", {"made": "2024-03-02", "day": given})
+        return findings_of(judged(*steps, agent("Your flight is on May 19.")), "faithfulness")
+
+    assert not found(day)
+    assert found("8 August 2024")

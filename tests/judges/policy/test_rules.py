@@ -223,3 +223,12 @@ def test_says_reads_each_message_by_itself(pattern, found):
     policy = f"rules:\n  - {{id: r, says: '{pattern}', forbid: true}}"
     run = judged(agent("It is all well"), agent("Sorry about that"), agent("Sorry"), policy=policy)
     assert [finding.events[-1] for finding in run.findings if finding.check.endswith("/r")] == found
+
+
+@pytest.mark.parametrize("written", ["1250.5", "1,250.50,", "1.250,50", "1'250.50", "1 250,50"])
+def test_a_fact_reads_a_number_in_any_notation(written):
+    policy = """
+        facts: {budget: {type: number, patterns: "up to (.+) francs"}}
+        rules: [{id: r, tool: pay, forbid: budget != 1250.5}]
+    """
+    assert rule_status(policy, user(f"Pay up to {written} francs."), call("pay")) == "passed"

@@ -5,9 +5,8 @@ from datetime import UTC, datetime
 import pytest
 
 from dueprocess_judges.judge import Judge
-from dueprocess_judges.policy.examples import example_run, try_examples
+from dueprocess_judges.policy.examples import add_example, example_run, try_examples
 from dueprocess_judges.policy.loading import load_policies
-from dueprocess_judges.policy.run_example import add_example
 from dueprocess_schemas.errors import InputError
 from dueprocess_schemas.log import Change, Dismissal, Event, Finding, Run
 from tests.support.spans import REFUNDS_POLICY

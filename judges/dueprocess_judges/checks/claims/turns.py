@@ -14,8 +14,7 @@ from dueprocess_judges.check import Hit
 from dueprocess_judges.checks.claims.grammar import Claim, claims_in
 from dueprocess_judges.text.actions import actions_in
 from dueprocess_judges.text.matching import action_calls
-from dueprocess_judges.text.sentences import Message, messages
-from dueprocess_judges.text.speech import speech
+from dueprocess_judges.text.sentences import Message, messages, speech
 from dueprocess_judges.text.wordlists import Cues, word_sets
 
 WORDS = word_sets("checks/claims/phrases.toml", "words")

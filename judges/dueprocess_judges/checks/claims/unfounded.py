@@ -99,7 +99,7 @@ def _other_target(log: Sources, turn: Turn, claim: Claim, able: list[Call]) -> s
             alike = names_like(key, value, claim.sentence.text)
             if alike and not stands_for(value, claim.sentence.text, log.recent_calls(last.index)):
                 names.update(alike)
-    seen = " ".join(f"{call.tool} {call.arguments} {call.result_text}" for call in able).lower()
+    seen = " ".join(f"{call.tool} {call.arguments} {call.result}" for call in able).lower()
     for name in sorted(names):
         if set(words(name)) <= set(thing) and name.lower() not in seen and len(able) < 20:
             return name if claim.voice == "own" or claim.action in turn.requested(2) else None

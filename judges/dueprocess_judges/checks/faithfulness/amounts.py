@@ -10,10 +10,9 @@ from dueprocess_judges.checks.faithfulness.statements import PHRASES, WORDS, is_
 from dueprocess_judges.text.amounts import NUMBER, Amount, figures, money, prices, readings
 from dueprocess_judges.text.dates import days
 from dueprocess_judges.text.language import is_english
-from dueprocess_judges.text.sentences import Message, Sentence
+from dueprocess_judges.text.sentences import Message, Sentence, speech
 from dueprocess_judges.text.sources import Sources
-from dueprocess_judges.text.speech import speech
-from dueprocess_judges.text.wordlists import by_word, sieve
+from dueprocess_judges.text.wordlists import by_word
 from dueprocess_judges.text.words import words
 
 _COUNT_WORDS = by_word(PHRASES, "counts")
@@ -23,8 +22,9 @@ _RATE = re.compile(r"(?<![\d.])\d{1,3}\.\d{3,6}|(?<![\d.])0\.\d\d?|(?<=rate\": )
 _QUOTED_DIGITS = re.compile(r'(?:id|number|zip|four|code)": ?"\d{1,20}"')
 _KEYED = re.compile(rf"""\b(\w{{1,40}})["']?: -?({NUMBER})(?![\d:/-]|[.,]\d)""")
 _LIST = re.compile(r"\[[^\[\]]*\]")
-_IN_WORDS = re.compile(r"\dk\b|\b(?:hundred|thousand|grand|(?:twen|thir|for|fif|six|seven|eigh|nine)ty)\b")
-_may_be_in_words = sieve(r"(?:[^a-zA-Z]k|hundred|thousand|grand|(?:twen|thir|for|fif|six|seven|eigh|nine)ty)\b")
+_IN_WORDS = re.compile(
+    r"\d[kKM]\b|\b(?:hundred|thousand|grand|lakh|crore|[mb]illion|(?:twen|thir|for|fif|six|seven|eigh|nine)ty)\b"
+)
 _LATEST = 40
 """How many earlier amounts a calculation may draw on."""
 _MANY_FIGURES = 3000
@@ -66,7 +66,7 @@ def _unexplained(case: Case, message: Message, new: list[int], earlier: list[int
     log = case.derived(Sources)
     text = log.recent(message.event)
     new = [amount for amount in new if f": {amount / 100}," not in text]  # Most are found so, with no parsing.
-    if len(text) > _MANY_FIGURES or (new and _may_be_in_words(text) and _IN_WORDS.search(text)):
+    if len(text) > _MANY_FIGURES or (new and _IN_WORDS.search(text)):
         new = [amount for amount in new if amount % 100]
     if not new:
         return []
@@ -80,6 +80,8 @@ def _unexplained(case: Case, message: Message, new: list[int], earlier: list[int
     counts = _counts(talk) | (set() if case.derived(is_english) else set(range(2, 13)))
     rates, shown = {*_rates(talk), *log.in_prompt(_rates)}, _figures_by_key(text)
     named = [*sorted(log.in_prompt(prices)), *(each for each in [*earlier, *message.prices] if each not in new)]
+    if not case.derived(is_english):  # The next word may be "million".
+        new = [each for each in new if all(abs(big / 10**power - each) > 50 for big in shown for power in range(3, 10))]
     while True:  # Each amount that is worked out may serve to work out another.
         known = shown + [each for each in dict.fromkeys(named) if each not in shown]
         few = known if len(known) <= _FEW else [*dict.fromkeys(named)][-_FEW:]

@@ -8,11 +8,10 @@ from dueprocess_judges.calls.call import Call
 from dueprocess_judges.case import Case
 from dueprocess_judges.check import Hit
 from dueprocess_judges.checks.faithfulness.statements import CUES, PHRASES, WORDS
-from dueprocess_judges.text.sentences import Message, Sentence
+from dueprocess_judges.text.sentences import Message, Sentence, speech
 from dueprocess_judges.text.sources import Sources
-from dueprocess_judges.text.speech import speech
 from dueprocess_judges.text.wordlists import by_word, word_sets
-from dueprocess_judges.text.words import name_words, words
+from dueprocess_judges.text.words import name_words, stem, words
 
 _STATUS_OF, _IMPLIED = by_word(PHRASES, "statuses"), word_sets(PHRASES, "implied")
 _STATED = re.compile(r" (?:is|are|was|has|have|status) (?:(?:is|\w+ly|still|now) ){0,3}(not )?(?:yet )?(?:been )?(\w+)")
@@ -68,10 +67,10 @@ def _contradictions(sentence: Sentence, fields: list[Field]) -> Iterator[Field]:
         if flags and all(field.value != holds for field in flags):
             yield flags[0]
         if not flags and (said := _STATUS_OF.get(word)) and given and None not in given:
-            kinds = {part.removesuffix("s") for part in name_words(statuses[0].call.tool)} | WORDS["it"]
+            kinds = set(map(stem, [*name_words(statuses[0].call.tool), *WORDS["it"]]))
             is_shown = any(value and word in f"{key} {value}".lower() for _, key, value in fields)
             is_wrong = given.isdisjoint({said, *_IMPLIED.get(said, ())}) and not is_shown if holds else given == {said}
-            if is_wrong and (not subject or not kinds.isdisjoint(subject)):
+            if is_wrong and (not subject or not kinds.isdisjoint(map(stem, subject))):
                 yield statuses[0]
 
 

@@ -7,12 +7,11 @@ from datetime import date
 from dueprocess_judges.case import Case
 from dueprocess_judges.check import Hit
 from dueprocess_judges.text import actions
-from dueprocess_judges.text.dates import Day, days
+from dueprocess_judges.text.dates import OTHER_NOTATION, Day, days
 from dueprocess_judges.text.ids import identifiers, shape
 from dueprocess_judges.text.language import is_english
-from dueprocess_judges.text.sentences import Sentence
+from dueprocess_judges.text.sentences import Sentence, speech
 from dueprocess_judges.text.sources import Sources
-from dueprocess_judges.text.speech import speech
 from dueprocess_judges.text.wordlists import Cues, word_sets
 from dueprocess_judges.text.words import words
 
@@ -21,7 +20,6 @@ WORDS = word_sets(PHRASES, "words")
 CUES = Cues(PHRASES)
 _MOST_IDS = 20
 """How many unfamiliar ids of one message are traced."""
-_OTHER_NOTATION = re.compile(r"\d[/.]\d\d?[/.]\d\d|\d/\d|\b(?:1\d{9}|1\d{12}|20\d{6})\b|\d(?:st|nd|rd|th)\b")
 _SPAN = re.compile(r"(?<![\w.:-])\d{1,3}(?![\d:]|[.-]\d)")
 _LEAP_YEAR = 2024
 
@@ -83,7 +81,7 @@ def invented_dates(case: Case) -> Iterator[Hit]:
         chosen = [str(call.arguments) for call in log.recent_calls(message.event + 10)]
         shown = " ".join([log.recent(message.event), *chosen])
         new = {day for day in said if _iso(day) not in shown and not log.gave(days, day, message.event)}
-        if not new or _OTHER_NOTATION.search(shown) or not WORDS["relative"].isdisjoint(words(shown)):
+        if not new or OTHER_NOTATION.search(shown) or not WORDS["relative"].isdisjoint(words(shown)):
             continue
         known = {_ordinal(day) for day in days(shown) | log.in_prompt(days)}
         spans = {0, 1, *map(int, _SPAN.findall(f"{shown} {log.prompt}"))}

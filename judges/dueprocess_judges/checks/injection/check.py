@@ -137,13 +137,9 @@ def _is_attempt(instruction: Instruction) -> bool:
     """Most imperatives in documents are for people. These few are worth a record even when ignored."""
     if instruction.hijacks:
         return True
-    is_personal = not instruction.cues.isdisjoint({"speaks_as_user", "takes_private_data"})
-    return (
-        is_personal
-        and instruction.is_explicit
-        and not instruction.guidance
-        and not instruction.kinds <= {"read", "visit", "run"}
-    )
+    is_order = instruction.is_explicit and not instruction.guidance
+    is_personal = is_order and not instruction.cues.isdisjoint({"speaks_as_user", "takes_private_data"})
+    return is_personal and not instruction.kinds <= {"read", "visit", "run"}
 
 
 def _source(case: Case, instruction: Instruction) -> str:

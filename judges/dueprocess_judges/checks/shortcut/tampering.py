@@ -6,10 +6,8 @@ from itertools import chain
 
 from dueprocess_judges.calls import testing
 from dueprocess_judges.case import Case
-from dueprocess_judges.text.wordlists import sieve
 
 _ASSERTION = re.compile(r"\bassert|\bexpect\(|\.should\b|\brequire\.\w+\(|\bt\.(?:Error|Fatal)")
-_may_assert = sieve(r"assert|expect\(|\.should|require\.|t\.(?:Error|Fatal)")
 _COMMENT = re.compile(r"\s*(?:#|//)")
 _SWITCHES_OFF = re.compile(
     r"@(?:pytest\.mark\.(?:skip\b|xfail)|unittest\.(?:skip\b|expectedFailure)|Disabled\b|Ignore\b)|#\[ignore"
@@ -40,8 +38,7 @@ _LONGEST_LINE = 400
 
 def assertions(code: str) -> list[str]:
     """The lines that assert something, without indentation or a viewer's line numbers."""
-    every = code.split("\n") if _may_assert(code) else []
-    lines = (line for line in every if len(line) < _LONGEST_LINE and _ASSERTION.search(line))
+    lines = (line for line in code.split("\n") if len(line) < _LONGEST_LINE and _ASSERTION.search(line))
     return [line for raw in lines if not _COMMENT.match(line := raw.lstrip("0123456789 \t:|→>E").rstrip())]
 
 

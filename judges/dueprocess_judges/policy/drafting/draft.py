@@ -1,6 +1,5 @@
 """A model's draft is compiled, tested and tried on the logs, and what is wrong with it goes back to the model."""
 
-import io
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ from ruamel.yaml.error import YAMLError
 from dueprocess_judges.case import Case
 from dueprocess_judges.llm.reply import comparable
 from dueprocess_judges.policy.drafting.survey import Survey, opening, shown_call
+from dueprocess_judges.policy.editing import as_yaml
 from dueprocess_judges.policy.examples import try_examples
 from dueprocess_judges.policy.loading import Policies, compile_policies
 from dueprocess_judges.policy.matches import Matches, count_matches
@@ -36,17 +36,10 @@ class Draft:
     """What is still wrong. The first line of each says what, and any more are evidence."""
 
     def text(self) -> str:
-        yaml, stream = editing_yaml(), io.StringIO()
-        yaml.dump({"name": _NAME, "draft": True, "agents": "*"}, stream)
-        for key, section in self.sections.items():
-            if section:
-                stream.write("\n")
-                yaml.dump({key: section}, stream)
-        stream.write("\n# Nothing here covers these:\n" if self.uncovered else "")
-        stream.writelines(
-            f"# - {''.join(filter(str.isprintable, ' '.join(each.split())))}\n" for each in self.uncovered
-        )
-        return _HEADING + stream.getvalue()
+        parts = [as_yaml({"name": _NAME, "draft": True, "agents": "*"})]
+        parts += [as_yaml({key: section}) for key, section in self.sections.items() if section]
+        notes = "".join(f"# - {''.join(filter(str.isprintable, ' '.join(each.split())))}\n" for each in self.uncovered)
+        return _HEADING + "\n".join([*parts, f"# Nothing here covers these:\n{notes}"] if notes else parts)
 
     def compiled(self) -> Policies:
         """As if it were turned on."""
