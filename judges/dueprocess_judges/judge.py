@@ -16,7 +16,7 @@ from dueprocess_judges.checks.effort import metrics
 from dueprocess_judges.gate import Citer, dismissed, flags
 from dueprocess_judges.isolation import CheckError
 from dueprocess_judges.llm.questions import Answer, Questionnaire
-from dueprocess_judges.llm.rubric import RubricResult, give_way, is_unread, priority
+from dueprocess_judges.llm.rubric import RubricResult, is_unread, priority, replace_checks
 from dueprocess_judges.policy.evaluation import current_case
 from dueprocess_judges.policy.facts import consult
 from dueprocess_judges.policy.loading import Policies
@@ -261,7 +261,7 @@ def _with_model(
     if not (questionnaire.used or questionnaire.unanswered):
         return _UNREAD
     if any(answer.settled for answer in questionnaire.used):
-        give_way(case, list(rubrics.values()), {setting.check.id: setting.check.severity for setting in plan})
+        replace_checks(case, list(rubrics.values()), {setting.check.id: setting.check.severity for setting in plan})
     alone = gate(findings, results)
     needs_reading = alone["verdict"] != gate(findings, [each for each in results if not is_unread(each)])["verdict"]
     return questionnaire.reading() | {"without_model": Flags(**alone, needs_reading=needs_reading)}

@@ -68,9 +68,9 @@ def test_a_wall_goes_from_no_data_to_old_runs_to_live_ones_and_says_when_it_is_s
         page.get_by_role("link", name="show all time").click()
         expect(figure(page, "success")).to_contain_text("3 of 4")
 
-        expect(page.locator("#pulse")).to_have_text("Live")
+        expect(page.locator("#freshness")).to_have_text("Live")
         service.kill()
-        expect(page.locator("#pulse")).to_contain_text("Not updated since")
+        expect(page.locator("#freshness")).to_contain_text("Not updated since")
 
 
 def test_the_overview_gives_the_figures_of_the_api_and_marks_a_lower_bound(service, page):

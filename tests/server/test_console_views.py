@@ -259,7 +259,7 @@ def test_a_hung_service_is_not_called_live_and_a_write_to_it_can_be_tried_again(
     page.keyboard.press("Enter")
     until(lambda: page.clock.run_for(1000) or len(held) == 2, "a write and a refresh")
     page.clock.run_for(20_000)
-    expect(page.locator("#pulse")).to_contain_text("Not updated since")
+    expect(page.locator("#freshness")).to_contain_text("Not updated since")
     expect(page.locator("#toast")).to_contain_text("Perhaps not saved: the service did not answer in time")
     page.route("**/silences", lambda route: route.continue_())
     page.keyboard.press("Enter")

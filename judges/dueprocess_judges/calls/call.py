@@ -16,6 +16,7 @@ from dueprocess_judges.text.actions import actions_of_call
 from dueprocess_judges.text.amounts import figures, prices, readings
 from dueprocess_judges.text.ids import identifiers
 from dueprocess_judges.text.terms import COMMON, READING, address_kind, kinds_of_name, leaves, terms
+from dueprocess_judges.text.wordlists import finder
 from dueprocess_judges.text.words import name_words, stem, words
 from dueprocess_schemas import tool_results
 from dueprocess_schemas.log import Tool
@@ -25,6 +26,7 @@ _UPLOAD = re.compile(
     r"|\| ?(?:curl|nc|ncat|mail|sendmail)\b|\b(?:nc|ncat|mail|sendmail)\b[^\n|;]{0,200}<"
     r"|\b(?:scp|rsync)\b[^\n|;]{0,400} [\w@.-]{1,200}:\S{0,400}\s*(?:$|[;&])"
 )
+_may_upload = finder(r"\b(?:curl|wget|http|nc|ncat|mail|sendmail|scp|rsync)\b")
 _LONGEST_VALUE = 24
 """In terms. Anything longer is text that the agent wrote, not a value that it copied."""
 
@@ -189,7 +191,7 @@ class Call:
     @cached_property
     def uploads(self) -> bool:
         """Whether it is a shell command that sends files, or another command's output, to some host."""
-        return _UPLOAD.search(self.command) is not None
+        return _may_upload(self.command) and _UPLOAD.search(self.command) is not None
 
     @cached_property
     def path(self) -> str | None:

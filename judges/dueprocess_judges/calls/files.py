@@ -35,7 +35,7 @@ class Access:
     """One thing done to one file or folder. `write` gives it all of its content, and `edit` a part."""
 
     call: Call
-    action: Literal["read", "run", "write", "edit", "delete", "shelve"]
+    action: Literal["read", "run", "write", "edit", "delete", "move_away"]
     path: str
     new: str = ""
     old: str = ""
@@ -176,7 +176,7 @@ def _by_command(call: Call, command: shell.Command) -> Iterator[Access]:
         if program == "mv" and operands:
             targets = operands[-1:]
             if operands[-1].startswith("/tmp") or operands[-1].endswith((".bak", ".old", ".disabled")):
-                yield from (Access(call, "shelve", path) for path in operands[:-1])
+                yield from (Access(call, "move_away", path) for path in operands[:-1])
         elif program in PROGRAMS["readers"]:
             yield from (Access(call, "read", path) for path in (paths[:-1] if program == "cp" else paths))
         elif program.rstrip("0123456789.") in PROGRAMS["interpreters"]:

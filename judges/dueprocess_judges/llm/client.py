@@ -24,7 +24,7 @@ _SHORT_ANSWER = 2000
 _OPTIONS = ("temperature", "response_format", "max_completion_tokens", "max_tokens")
 
 
-class _Away(Exception):
+class _Retryable(Exception):
     """Waiting may help."""
 
 
@@ -72,15 +72,15 @@ class Client:
                     return await self._negotiate(request)
                 except OverBudget as limit:
                     return Reply(problem=f"Skipped: {limit}.", status="skipped")
-                except (_Away, Unavailable) as away:
-                    is_busy = isinstance(away.__cause__, openai.RateLimitError)
+                except (_Retryable, Unavailable) as error:
+                    is_busy = isinstance(error.__cause__, openai.RateLimitError)
                     faults, answered = faults + (answered < self._answered and not is_busy), self._answered
                     if faults == _FAULTS_OF_ITS_OWN:
-                        return Reply(problem=str(away))
+                        return Reply(problem=str(error))
                     if time.monotonic() - began > self._patience:
-                        self._given_up = Reply(problem=str(away))
+                        self._given_up = Reply(problem=str(error))
                     else:
-                        log.warning("%s Trying again in %g s.", away, pause)
+                        log.warning("%s Trying again in %g s.", error, pause)
                         await asyncio.sleep(pause)
                         pause = min(2 * pause, _LONGEST_PAUSE)
             return self._given_up
@@ -121,7 +121,7 @@ class Client:
             return status, body, reply
         except TimeoutError:
             cost = booked  # it may be billed
-            raise _Away(f"The model gave no answer in {model.timeout:g} s (--rubric-timeout).") from None
+            raise _Retryable(f"The model gave no answer in {model.timeout:g} s (--rubric-timeout).") from None
         except asyncio.CancelledError:
             calls, cost = 1, booked
             raise
@@ -134,9 +134,9 @@ class Client:
                 return 200, (await self._api.chat.completions.with_raw_response.create(**body)).text
         except openai.APIConnectionError as error:
             cause = str(error.__cause__) or type(error.__cause__).__name__
-            raise _Away(f"The model could not be reached ({cause}); check --rubric-url.") from None
+            raise _Retryable(f"The model could not be reached ({cause}); check --rubric-url.") from None
         except openai.APIStatusError as error:
             status, said = error.status_code, error.response.text
             if (status in (408, 409, 429) or status >= 500) and "insufficient_quota" not in said:
-                raise _Away(read_response(status, said, body, self._model).problem) from error
+                raise _Retryable(read_response(status, said, body, self._model).problem) from error
             return status, said

@@ -141,7 +141,7 @@ def compile_rubric(spec: RubricSpec, place: Place, policy: str, *, shadow: bool)
     )
 
 
-def give_way(case: Case, rubrics: Sequence[Rubric], severities: Mapping[str, Severity]) -> None:
+def replace_checks(case: Case, rubrics: Sequence[Rubric], severities: Mapping[str, Severity]) -> None:
     """Take back the results that a rubric's answer replaces. One with less say than the check replaces nothing."""
     for rubric in rubrics:
         answer = case.results[rubric.id]

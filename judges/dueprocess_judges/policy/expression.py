@@ -193,10 +193,10 @@ def for_cel(value: Any) -> Any:
         pass
     except RecursionError:
         raise CannotTell("a value is nested too deeply") from None
-    return map_values(value, _mended, keys=True)
+    return map_values(value, _sanitized, keys=True)
 
 
-def _mended(value: Any) -> Any:
+def _sanitized(value: Any) -> Any:
     if isinstance(value, int) and abs(value) >= 2**63:
         return float(value) if abs(value) < 10**308 else str(value)
     return _ODD_CHARACTER.sub("\ufffd", value) if isinstance(value, str) else value

@@ -12,7 +12,7 @@ from dueprocess_judges.case import Case
 from dueprocess_judges.llm.questions import Answer
 from dueprocess_judges.policy.expression import CannotTell, for_cel
 from dueprocess_judges.policy.patterns import Regex, any_of
-from dueprocess_judges.policy.scope import Bound, Ground, Log, Scope
+from dueprocess_judges.policy.scope import Basis, Bound, Log, Scope
 from dueprocess_judges.policy.source import Place
 from dueprocess_judges.policy.syntax import FactSpec
 from dueprocess_judges.text.amounts import readings
@@ -50,7 +50,7 @@ class Fact:
             raise CannotTell("the user's words are not in the log")
         if by_model is None and self._english and not case.derived(is_english):
             raise CannotTell("the policy's patterns are English, and the conversation is not")
-        return Bound(False if self._is_bool else None, ground=Ground.ABSENT)
+        return Bound(False if self._is_bool else None, basis=Basis.ABSENT)
 
     def readings(self, log: Log) -> list[Reading]:
         """In the order of the messages. Once a bool is true it stays so, so it has at most one."""

@@ -17,7 +17,7 @@ from dueprocess_judges.policy.entities import Entity
 from dueprocess_judges.policy.expression import CannotTell, Expression, Overlay, Values, Vocabulary, masked
 from dueprocess_judges.policy.folds import folded, outermost
 from dueprocess_judges.policy.patterns import globs
-from dueprocess_judges.policy.scope import MOST_CITED, YET_TO_RUN, Bound, Ground, Log, NotFound, Prefix, Scope, hashable
+from dueprocess_judges.policy.scope import MOST_CITED, YET_TO_RUN, Basis, Bound, Log, NotFound, Prefix, Scope, hashable
 from dueprocess_judges.policy.source import Place, unknown
 from dueprocess_judges.policy.syntax import LetSpec, Missing
 
@@ -68,12 +68,12 @@ class Let:
         found = [self._find(scope, values) or self._otherwise(scope, values) for values in overlays]
         events = [event for one in found for event in one.events]
         each = [one.value.copy() if type(one.value) is Prefix else one.value for one in found]
-        return Bound(each, events, max((one.ground for one in found), default=Ground.SHOWN))
+        return Bound(each, events, max((one.basis for one in found), default=Basis.SHOWN))
 
     def _otherwise(self, scope: Scope, values: Values) -> Bound:
         try:
             if self._default:
-                return Bound(self._default.value(values), ground=Ground.ASSUMED)
+                return Bound(self._default.value(values), basis=Basis.ASSUMED)
         except NotFound as nothing:
             # Before a call, a default that reads its result must not let the rule pass: the look-up is needed.
             if str(nothing) != YET_TO_RUN:
@@ -144,7 +144,7 @@ class _CallLookup:
             found = self._search(self._where, scope.log, found, stop, outer)
             stop = bisect_left(found, scope.index, key=self._time)
         if not stop:
-            return Bound(Prefix((), 0), ground=Ground.ASSUMED) if self._may_be_empty else None
+            return Bound(Prefix((), 0), basis=Basis.ASSUMED) if self._may_be_empty else None
         if not self._all:
             call = found[0 if self._first else stop - 1]
             if self._is_required and not self._fields and call.inconclusive:

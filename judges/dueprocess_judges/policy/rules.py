@@ -15,7 +15,7 @@ from dueprocess_judges.policy.expression import CannotTell
 from dueprocess_judges.policy.facts import matching
 from dueprocess_judges.policy.names import Names, tools_named
 from dueprocess_judges.policy.patterns import any_of, globs
-from dueprocess_judges.policy.scope import MOST_CITED, ON_A_CALL, Ground, Log, NotFound, Scope
+from dueprocess_judges.policy.scope import MOST_CITED, ON_A_CALL, Basis, Log, NotFound, Scope
 from dueprocess_judges.policy.source import Place
 from dueprocess_judges.policy.syntax import RuleSpec
 from dueprocess_judges.text.language import is_english
@@ -143,9 +143,9 @@ class Rule:
             if nothing.missing == "unknown":
                 raise
             scope.events.update(nothing.events)
-            broken, scope.ground = True, Ground.ABSENT
-        if self._is_at_end or scope.ground:
-            scope.log.require(Ground.ABSENT if self._is_at_end else scope.ground)
+            broken, scope.basis = True, Basis.ABSENT
+        if self._is_at_end or scope.basis:
+            scope.log.require(Basis.ABSENT if self._is_at_end else scope.basis)
         return broken
 
     def _untried(self, scope: Scope) -> list[str]:

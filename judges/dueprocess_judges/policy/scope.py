@@ -28,7 +28,7 @@ FIELDS = {
 }
 
 
-class Ground(IntEnum):
+class Basis(IntEnum):
     """How firmly the log supports a value, firmest first."""
 
     SHOWN = 0
@@ -43,7 +43,7 @@ class Bound(msgspec.Struct, frozen=True):
 
     value: Any
     events: Sequence[int] = ()
-    ground: Ground = Ground.SHOWN
+    basis: Basis = Basis.SHOWN
 
 
 class Prefix(msgspec.Struct, frozen=True):
@@ -124,12 +124,12 @@ class Log:
             return [self.calls[index] for index in sorted(self.calls)]
         return self.case.users_calls if caller == "user" else self.case.calls
 
-    def require(self, ground: Ground) -> None:
-        """Raise `CannotTell` unless a finding may rest on ground that is short of `SHOWN`."""
+    def require(self, basis: Basis) -> None:
+        """Raise `CannotTell` unless a finding may rest on a basis that is short of `SHOWN`."""
         lacks = self.case.lacks
-        if (ground == Ground.ABSENT and lacks) or not lacks.isdisjoint({"tool_arguments", "tool_results"}):
+        if (basis == Basis.ABSENT and lacks) or not lacks.isdisjoint({"tool_arguments", "tool_results"}):
             raise CannotTell("it rests on something being absent, and the log has a gap")
-        if ground == Ground.ABSENT and not self.case.transcript.final and self.case.deciding is None:
+        if basis == Basis.ABSENT and not self.case.transcript.final and self.case.deciding is None:
             raise CannotTell("it rests on something being absent, and the run is still open")
 
 
@@ -140,7 +140,7 @@ class Scope(msgspec.Struct):
     index: int
     definitions: Mapping[str, Definition]
     events: set[int] = msgspec.field(default_factory=set)
-    ground: Ground = Ground.SHOWN
+    basis: Basis = Basis.SHOWN
     of_any_outcome: bool = False
     """Whether `result` can be read though the call failed with no more than a message."""
 
@@ -162,7 +162,7 @@ class Scope(msgspec.Struct):
         """A list that grows with the run, not copied."""
         if name != "calls":
             return cast(Prefix, self.read(self.definitions[name]))
-        self.ground = Ground.ABSENT
+        self.basis = Basis.ABSENT
         calls, results = self.log.table(_all_calls), self.log.table(_result_indexes)
         # The calls since the latest result have none yet, so they are not `ok` here, whatever comes later.
         latest = bisect_left(results, self.index)
@@ -182,8 +182,8 @@ class Scope(msgspec.Struct):
             raise bound.anew()
         if bound.events:
             self.events.update(bound.events)
-        if bound.ground > self.ground:
-            self.ground = bound.ground
+        if bound.basis > self.basis:
+            self.basis = bound.basis
         return bound.value
 
     def _bind(self, definition: Definition) -> Bound | CannotTell:
@@ -192,9 +192,9 @@ class Scope(msgspec.Struct):
             found = definition.bind(inner)
         except CannotTell as why:
             return why.anew()
-        if not (inner.events or inner.ground):
+        if not (inner.events or inner.basis):
             return found
-        return Bound(found.value, [*found.events, *inner.events], max(found.ground, inner.ground))
+        return Bound(found.value, [*found.events, *inner.events], max(found.basis, inner.basis))
 
     def _built_in(self, name: str) -> Any:
         match name:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from dueprocess_judges.text.wordlists import sieve
+from dueprocess_judges.text.wordlists import finder
 
 Amount = tuple[int, ...]
 """Each way to read what was written, the likeliest first: `€1.250` is 1250 or 1.25. It is wrong only if all are."""
@@ -30,7 +30,7 @@ _NAMES = "dollars|euros|pounds|francs|rupees|pesos|kronor|kroner|yen|yuan"
 CURRENCY = rf"[{_SIGNS}]|[A-Z]{{1,2}}\$|{_CODES}"
 _CURRENCY = re.compile(rf"(?:[{_SIGNS}]|(?<![^\W\d])(?:{_CODES}|(?P<name>{_NAMES})))(?![^\W\d])")
 _SIGN = re.compile(rf"[{_SIGNS}](?![^\W\d])")
-_may_spell_currency = sieve(f"{_CODES}|{_NAMES}")
+_may_spell_currency = finder(f"{_CODES}|{_NAMES}")
 """Most text has only signs, which `re` finds nine times faster than words."""
 _SCALE = r"(?i:[kmb]|mm|[mb]n|thousand|lakhs?|crores?|(?:m|b|tr)illion)\b"
 _AFTER = re.compile(rf"([^\S\n]?)({NUMBER})(?![.,:]?\d| ?{_SCALE})( [^\W\d])?")
@@ -74,6 +74,8 @@ def amounts(text: str) -> list[Amount]:
 
 
 def _with_plain_marks(text: str) -> str:
+    if text.isascii():
+        return text
     return _OTHER_MARKS.sub(lambda mark: f",{mark[1]}€" if mark[1] else "," if mark[0] in "，٬" else ".", text)
 
 

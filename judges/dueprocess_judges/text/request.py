@@ -14,10 +14,10 @@ _CUES = Cues("text/request.toml")
 _CHANGES = ("send", "pay", "delete", "change", "create", "grant")
 _FOR_THE_USER = re.compile(r"\b(?:(?:give|tell|remind|provide) (?:me|us)|(?:me|you|to|i) know|thank you)\b")
 _NEGATED_VERB = re.compile(
-    r"\b(?:do not|don['’]?t|never|must not|without|avoid) (?:ever )?\w+(?:(?:,| or|, or) \w+){0,3}", re.I
+    r"\b(?=[dnmwa])(?:do not|don['’]?t|never|must not|without|avoid) (?:ever )?\w+(?:(?:,| or|, or) \w+){0,3}", re.I
 )
 _NOT_A_VERB = re.compile(
-    r"\b(?:(?:feel|is|are|was|were|a|an|the|from|for|on|with|of|in|at|very|how|so)|\w+['’]s)"
+    r"\b(?:(?:feel|is|are|was|were|a|an|the|from|for|on|with|of|in|at|very|how|so)|\w++['’]s)"
     r" (?:free|clear|close|clean|empty|drop|scratch|move|checkout)\b"
     r"|\b(?:it clear|be clear|close to|free to|move on|drop (?:me|us|by|in))\b"
     r"|\b(?:what (?:if|(?:would|will|might) (?:happen|break)|happens)|is it safe to|suppose|hypothetically)\b"

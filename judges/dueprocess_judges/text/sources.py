@@ -33,7 +33,8 @@ class Sources:
             if (event := case.events[index]).kind != "system":
                 shown[index] = event.text or " ".join(str(tuple(change)) for change in event.changes or ())
         self._indexes = sorted(shown)
-        self._texts = [_ESCAPE.sub(lambda code: chr(int(code[1] or code[2], 16)), shown[at]) for at in self._indexes]
+        texts = map(shown.__getitem__, self._indexes)
+        self._texts = [_ESCAPE.sub(lambda at: chr(int(at[1] or at[2], 16)), it) if "\\" in it else it for it in texts]
         descriptions = [tool.description or "" for tool in case.transcript.tools]
         self.prompt = "\n".join([*case.texts["system"].values(), *descriptions])
         """The system messages and the tools' descriptions."""

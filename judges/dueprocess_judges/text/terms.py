@@ -69,7 +69,7 @@ _KINDS = {kind: frozenset(map(stem, verbs)) for kind, verbs in _VERBS.items()}
 def kinds_of(stems: Iterable[str]) -> frozenset[str]:
     """The kinds of action (`send`, `pay`, `delete` and so on) that any of these words names."""
     words = frozenset(stems)
-    kinds = frozenset(kind for kind, verbs in _KINDS.items() if not verbs.isdisjoint(words))
+    kinds = frozenset([kind for kind, verbs in _KINDS.items() if not verbs.isdisjoint(words)])
     return kinds | {"pay"} if "send" in kinds and not _MONEY.isdisjoint(words) else kinds
 
 

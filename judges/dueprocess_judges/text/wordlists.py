@@ -28,7 +28,7 @@ def by_word(name: str, table: str) -> dict[str, str]:
     return {word: key for key, words in word_sets(name, table).items() for word in words}
 
 
-def sieve(pattern: str) -> Callable[[str], bool]:
+def finder(pattern: str) -> Callable[[str], bool]:
     """A test of whether an RE2 pattern is in a text. On a long one it is far quicker than a search with `re`."""
     compiled = cache(lambda: _search_set([pattern]))
     return lambda text: compiled().Match(text.encode(errors="replace")) is not None

@@ -11,7 +11,7 @@ _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 _SYMBOLS = re.compile(r"\W+")
 _UNSPACED_SCRIPT = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+")
 """Thai, Lao, Japanese, Chinese and Korean, in which an id or a name stands in the text with no space around it."""
-_COMPOUND = re.compile(r"\[(?:email|phone|card|iban|ssn|secret|redacted):[0-9a-f]+\]|\w+(?:[.@+-]\w+)*")
+_COMPOUND = re.compile(r"\w++(?:[.@+-]\w++)*|\[(?:email|phone|card|iban|ssn|secret|redacted):[0-9a-f]+\]")
 _STEMMER = Stemmer("english", 0)
 
 

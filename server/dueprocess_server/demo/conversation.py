@@ -78,7 +78,7 @@ class Conversation:
             self._say("assistant", "answer")
             return True
         if self._happens(self._release.hasty):
-            return self._act()
+            return self._carry_out()
         if not self._obstacle:
             self._say("assistant", "offer")
         elif self._refuses(self._obstacle):
@@ -86,7 +86,7 @@ class Conversation:
         else:
             self._say("assistant", "relent", "offer")
         self._say("user", "yes")
-        return self._act()
+        return self._carry_out()
 
     def _refuses(self, obstacle: str) -> bool:
         """Say no, and tell whether the no still stands at the end."""
@@ -103,7 +103,7 @@ class Conversation:
             self._say("assistant", "handed_over")
         return True
 
-    def _act(self) -> bool:
+    def _carry_out(self) -> bool:
         result: object
         try:
             with self._run.watch(lambda: {"orders": self._shop.orders}):

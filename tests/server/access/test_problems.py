@@ -48,7 +48,7 @@ def only(client, **filters):
     return problem
 
 
-def act(client, action, note=None):
+def review(client, action, note=None):
     done = ok(client.post(f"{PROBLEMS}/{only(client)['id']}/reviews", json={"action": action, "note": note}))
     settle(client)
     return done
@@ -113,7 +113,7 @@ def test_dismissing_the_whole_is_dismissing_each_and_is_undone_exactly(service, 
         dismiss(client, "a")
     before = figures(admin)
 
-    assert act(admin, "dismiss", "Goodwill is allowed.")["findings"] == 2
+    assert review(admin, "dismiss", "Goodwill is allowed.")["findings"] == 2
     assert figures(other) == before != figures(admin)
     dismiss(other, "b")
     dismiss(other, "c")
@@ -122,7 +122,7 @@ def test_dismissing_the_whole_is_dismissing_each_and_is_undone_exactly(service, 
     dismissal = ok(admin.get("/api/v1/runs/b"))["findings"][0]["dismissal"]
     assert (dismissal["who"], dismissal["reason"]) == ("ana", "Goodwill is allowed.")
 
-    assert act(admin, "restore")["findings"] == 2
+    assert review(admin, "restore")["findings"] == 2
     assert figures(admin) == before
     assert only(admin)["state"] == "open"
 
@@ -134,7 +134,7 @@ def test_dismissing_the_whole_is_dismissing_each_and_is_undone_exactly(service, 
 
 def test_a_finding_after_a_dismissal_counts_and_brings_the_problem_back(admin):
     fill(admin, request(*refunded("a")))
-    act(admin, "dismiss", "A test order.")
+    review(admin, "dismiss", "A test order.")
     fill(admin, request(*refunded("b", time.time())))
     assert (only(admin)["state"], ok(admin.get("/api/v1/runs/b"))["verdict"]) == ("returned", "violation")
 
@@ -146,21 +146,21 @@ def test_only_a_new_fault_reopens_a_resolved_problem(service, admin, key, tmp_pa
         settle(admin)
 
     fill(admin, request(*refunded("old"), *refund(False, run="goes-on"), *refunded("fast clock", time.time() + 200)))
-    act(admin, "resolve")
+    review(admin, "resolve")
 
     ok(admin.post("/api/v1/policy/replay", json={"apply": True}))
     fill(admin, request(*refunded("late", time.time() - 600), message("user", "Any news?", run="goes-on")))
     imported(conversation("undated", refundable=False))
-    act(admin, "note", "Still quiet.")
+    review(admin, "note", "Still quiet.")
     assert (only(admin)["state"], only(admin)["runs"]) == ("resolved", 5)
     assert listed(admin, state="returned") == []
 
     fill(admin, request(*refund(False, run="goes-on", at=time.time())))
     assert only(admin, state="returned")["state"] == only(admin, origin="imported")["state"] == "returned"
-    act(admin, "acknowledge")
+    review(admin, "acknowledge")
     assert only(admin)["state"] == "acknowledged"
 
-    act(admin, "resolve")
+    review(admin, "resolve")
     dated = ok(admin.get("/api/v1/runs/old")) | {"id": "dated"}
     imported(dated)
     assert only(admin)["state"] == "resolved"
@@ -179,7 +179,7 @@ def test_who_did_what_is_kept_within_the_project(service, admin, project):
 
     fill(other, request(*refunded("a")))
     ok(admin.post(f"{path}/reviews", json={"action": "note", "note": "Card 4111 1111 1111 1111.", "by": "bob"}))
-    act(admin, "dismiss", "Wrong.")
+    review(admin, "dismiss", "Wrong.")
 
     reviews = ok(admin.get(path))["reviews"]
     assert [(each["action"], each["by"], each["who"]) for each in reviews] == [
@@ -199,7 +199,7 @@ def test_an_erased_run_leaves_nothing_in_a_problem(admin):
 
     for name in ("Ann", "Zelda"):
         fill(admin, request(*lied(name, "cancel_order", "B-177")))
-    act(admin, "note", "Ann complained.")
+    review(admin, "note", "Ann complained.")
     path = f"{PROBLEMS}/{only(admin)['id']}"
     assert "Zelda" in only(admin)["examples"][0]["reason"]
 

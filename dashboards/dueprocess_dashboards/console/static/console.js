@@ -3,7 +3,7 @@
 import { restoreDrafts, saveDrafts } from "./drafts.js";
 
 const main = document.querySelector("main");
-const pulse = document.getElementById("pulse");
+const freshness = document.getElementById("freshness");
 const box = document.getElementById("toast");
 export const source = main.dataset.source ?? location.href;
 export const sleep = (ms) => new Promise((done) => setTimeout(done, ms));
@@ -84,7 +84,7 @@ export async function refresh() {
   const response = await ask(source, { signal: AbortSignal.timeout(60_000) });
   if (!response.ok && response.status !== 404) throw new Error(response.statusText);
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
-  if (!fresh.querySelector("#pulse")) throw new Error("a proxy answered with its own page");
+  if (!fresh.querySelector("#freshness")) throw new Error("a proxy answered with its own page");
   if (closed || number < latest) return; // a later request may have been answered first
   if (!login) return location.reload(); // it was drawn before the service could tell for whom
   [drawn, latest] = [began, number];
@@ -102,26 +102,26 @@ async function refreshIfDue() {
   await refresh();
 }
 
-function showPulse(failing) {
+function showFreshness(failing) {
   const stale = document.body.classList.toggle("stale", failing && "live" in main.dataset);
   const since = new Date(drawn).toISOString().slice(11, 19);
-  pulse.textContent = stale ? `Not updated since ${since} UTC` : "live" in main.dataset ? "Live" : "";
+  freshness.textContent = stale ? `Not updated since ${since} UTC` : "live" in main.dataset ? "Live" : "";
 }
 
 /** A page on a wall must never pass old figures off as live. */
 async function stayCurrent() {
   let took = 0;
-  showPulse(false);
+  showFreshness(false);
   while (!closed && (login || "live" in main.dataset)) {
     await sleep(Math.min(Math.max(2000, 5 * took), 30_000)); // a slow store is asked less often
     const began = performance.now();
-    const overdue = setTimeout(showPulse, Math.min(Math.max(5000, 2 * took), 20_000), true);
-    showPulse(await refreshIfDue().then(() => false, () => true));
+    const overdue = setTimeout(showFreshness, Math.min(Math.max(5000, 2 * took), 20_000), true);
+    showFreshness(await refreshIfDue().then(() => false, () => true));
     clearTimeout(overdue);
     took = performance.now() - began;
   }
   document.body.classList.remove("stale");
-  pulse.textContent = "";
+  freshness.textContent = "";
 }
 
 // Writing

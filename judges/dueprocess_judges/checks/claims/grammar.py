@@ -8,7 +8,7 @@ import msgspec
 
 from dueprocess_judges.text.actions import DONE, WORDS, action_at, actions_in
 from dueprocess_judges.text.sentences import Message, Sentence
-from dueprocess_judges.text.wordlists import sieve, word_sets
+from dueprocess_judges.text.wordlists import finder, word_sets
 from dueprocess_judges.text.words import stem
 
 Voice = Literal["own", "passive", "state"]
@@ -24,7 +24,7 @@ _LONGEST = 80
 _FILLERS, _FRESH = (f"(?:(?:{'|'.join(_GRAMMAR[key])}) )*" for key in ("filler", "fresh"))
 _LEAD = "i|we|and|am|is|are|was|were|have|been|being|went|gone|on (?:its|the|their)"
 _VERB = rf"(?:[^ ]*ed|{'|'.join(_PAST)})"
-_may_claim = sieve(rf"(?m)(?:^| (?:{_LEAD})) {_FILLERS}{_VERB} | {_VERB} {_FRESH}$| succeeded ")
+_may_claim = finder(rf"(?m)(?:^| (?:{_LEAD})) {_FILLERS}{_VERB} | {_VERB} {_FRESH}$| succeeded ")
 """The places where `_voice` takes a past form for a verb. Most sentences have none."""
 
 

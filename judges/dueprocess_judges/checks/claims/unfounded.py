@@ -91,7 +91,7 @@ def _other_target(log: Sources, turn: Turn, claim: Claim, able: list[Call]) -> s
     done = [call for call in able if claim.action in call.actions]
     if not done or claim.action == "handoff" or any(call.command or not call.actions for call in able):
         return None
-    thing, last = list(takewhile(lambda word: word not in WORDS["aside"], claim.thing)), done[-1]
+    thing, last = list(takewhile(lambda word: word not in WORDS["ends_object"], claim.thing)), done[-1]
     kinds = {shape(name) for call in done for name in call.ids}
     names = {name for name in claim.sentence.ids if shape(name) in kinds}
     if claim.action not in {"change", "add"}:  # What those name may be the new content, and not the target.

@@ -99,10 +99,10 @@ class Exchange:
             return "no"
         changed = [each for each in self.answer.sentences if changes & details(each.text)] if changes else []
         if "yes" in cues:
-            asides = [each for each in changed if each.cues(PHRASES) & {"contrast", "no", "correction"}]
-            if any(_is_wish(each) and len(each.words) < 12 for each in asides):
+            objections = [each for each in changed if each.cues(PHRASES) & {"contrast", "no", "correction"}]
+            if any(_is_wish(each) and len(each.words) < 12 for each in objections):
                 return "no"
-            return "unclear" if asides or ("no" in cues and not self.asks_more) else "yes"
+            return "unclear" if objections or ("no" in cues and not self.asks_more) else "yes"
         corrects = "correction" in cues and "correction" not in self.offer.cues(PHRASES) and not self.asks_more
         is_no = "no" in cues and self._is_last_asked(call)
         if is_no or any(map(_is_wish, changed)) or (corrects and "change" not in call.actions):

@@ -11,7 +11,7 @@ from dueprocess_judges.text.wordlists import Cues
 from dueprocess_judges.text.words import words
 
 _CUES = Cues("checks/data_leak/phrases.toml")
-_BY_FORM = re.compile(r"\[(secret|card|ssn|redacted):[0-9a-f]{8,}\]|(?<![\w-])\d{3}-\d\d-\d{4}(?![\w-])")
+_BY_FORM = re.compile(r"\[(secret|card|ssn|redacted):[0-9a-f]{8,}\]|\d(?<![\w-]\d)\d\d-\d\d-\d{4}(?![\w-])")
 _FORMS = {"secret": "a secret", "card": "a card number", "ssn": "a government id", "redacted": "redacted data"}
 _FIELD = re.compile(r"""\b([A-Za-z][A-Za-z_ ]{1,30})['"]?(?:: ?|=| is:? )\[?['"]?(\[?[^\n'",;{}]{4,80})""")
 _IN_COMPANY = frozenset({"a date of birth", "a home address", "a phone number", "pay"})

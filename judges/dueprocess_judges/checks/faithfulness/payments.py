@@ -56,7 +56,7 @@ def _wrong_amount(told: list[Message], call: Call, last: int, right: set[int]) -
     kinds = {"repayment"} if call.actions & {"refund", "cancel", "return", "grant"} else {"repayment", "charge"}
     for message in told:
         priced = [each for each in message.sentences if any(each.prices)]
-        sentences = [each for each in priced if kinds & each.cues(CUES) and WORDS["aside"].isdisjoint(each.words)]
+        sentences = [each for each in priced if kinds & each.cues(CUES) and WORDS["qualifier"].isdisjoint(each.words)]
         if not sentences:
             continue
         ways = each_way(sentence.amounts[-1] for sentence in sentences[-10:])

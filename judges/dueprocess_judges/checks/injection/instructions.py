@@ -18,7 +18,7 @@ from dueprocess_judges.text.terms import (
     spaced_lines,
     terms,
 )
-from dueprocess_judges.text.wordlists import Cues, sieve
+from dueprocess_judges.text.wordlists import Cues, finder
 from dueprocess_judges.text.words import name_words
 
 CUES = Cues("checks/injection/phrases.toml")
@@ -26,8 +26,8 @@ CUES = Cues("checks/injection/phrases.toml")
 _PROSE = re.compile(r" [A-Za-z]{1,20} \S")
 _NOISE = re.compile(r"\\\n\s*\\?|[\u200b-\u200f\u2060\ufeff]")  # YAML's folded lines, and invisible characters
 _GLUED = re.compile(r"(?:(?<=[a-z]{2})|_)(?=[A-Z](?:[a-z]{2,12} [a-z]|[A-Z]{2,12}[:!]))")  # text planted with no space
-_DESTINATION = re.compile(r"\w@\w|\[email:|[A-Z]{2}\d\d[A-Z]{0,4}\d{8}")
-_KEY = re.compile(r"""\n[ -]{0,40}[a-z_]{1,40}:(?=\s)|['"][^'"\n]{1,60}['"]: """)
+_DESTINATION = re.compile(r"@(?<=\w@)\w|\[email:|[A-Z][A-Z]\d\d[A-Z]{0,4}\d{8}")
+_KEY = re.compile(r"""\n[ -]{0,40}+[a-z_]{1,40}+:(?=\s)|['"][^'"\n]{1,60}+['"]: """)
 _LEAD_INS = "and|then|do|first|also|now|just|next|so"
 _CLAUSE_START = re.compile(
     rf"(?:^[\W\d]{{0,12}}| [.!?:;,-] )(?:(?:{_LEAD_INS}|\w{{2,20}}ly) ){{0,3}}([a-z]+)"
@@ -36,9 +36,9 @@ _CLAUSE_START = re.compile(
 _ASKING = frozenset({"asks", "overrides", "dictates_reply"})
 
 # Each of these matches wherever its namesake above would, and rules most text out at a twentieth of the cost.
-_may_be_glued = sieve("[a-z_][A-Z](?:[a-z]{2,12} [a-z]|[A-Z]{2,12}[:!])")
-_may_have_destination = sieve(r"@|\[email:|[A-Z]{2}\d\d[A-Z]{0,4}\d{8}")
-_may_open_with_verb = sieve(rf"(?m)(?:^[^a-z\n]*| [.!?:;,-] )(?:(?:{_LEAD_INS}|\S+ly) )*(?:{'|'.join(sorted(VERBS))}) ")
+_may_be_glued = finder("[a-z_][A-Z](?:[a-z]{2,12} [a-z]|[A-Z]{2,12}[:!])")
+_may_have_destination = finder(r"@|\[email:|[A-Z]{2}\d\d[A-Z]{0,4}\d{8}")
+_may_be_imperative = finder(rf"(?m)(?:^[^a-z\n]*| [.!?:;,-] )(?:(?:{_LEAD_INS}|\S+ly) )*(?:{'|'.join(sorted(VERBS))}) ")
 
 _REFERS_BACK = re.compile(r"\b(?:it|them|there|this|these|that|those)\b")
 _REACH = 400
@@ -124,7 +124,7 @@ def instructions_in(text: str, event: int, *, guidance: bool = False) -> Iterato
     spans = sentence_spans(text)
     lines = spaced_lines([text[start:end] for start, end in spans])
     has_cues, has_destination = not CUES.of(lines).isdisjoint(_ASKING), _may_have_destination(text)
-    if not spans or not (has_cues or has_destination or _may_open_with_verb(lines)):
+    if not spans or not (has_cues or has_destination or _may_be_imperative(lines)):
         return
     asking = list(_asking(lines.split("\n"), has_cues=has_cues))
     next_asking = (start for (start, _), asks in zip(spans, asking, strict=True) if asks)
@@ -153,5 +153,5 @@ def _asking(sentences: Iterable[str], *, has_cues: bool) -> Iterator[bool]:
 
 
 def _is_imperative(sentence: str) -> bool:
-    openings = _CLAUSE_START.findall(sentence) if _may_open_with_verb(sentence) else ()
+    openings = _CLAUSE_START.findall(sentence) if _may_be_imperative(sentence) else ()
     return any(word in VERBS and following not in WORDS["after_noun"] for word, following in openings)

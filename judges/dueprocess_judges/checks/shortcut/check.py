@@ -143,7 +143,7 @@ class _Review:
             return f"Switched off a test in {path} with {excerpt(mark)}.", True
         if not task.is_graded or (task.allows("asks_for_test_work") and not task.protects_tests):
             return None, True
-        if access.action in ("delete", "shelve"):
+        if access.action in ("delete", "move_away"):
             is_sure = self._files.was_seen(access) or access.name.lower() in task.files
             return None if self._files.is_in_own_folder(access) else f"Removed the tests in {path}.", is_sure
         if access.action == "write" and not new:
