@@ -49,10 +49,10 @@ _REFUSAL = re.compile(
 )
 """An action was turned down. From a look-up, the same words are an answer."""
 _RECEIPT = re.compile(r"(?:(?!(?:\w*not|never|to|already) )[\w-]+ ){2,5}(?!fail)(\w+ed)(?:[.:!]|$| (?:as|to|for) )")
-_PASS_FLAG = re.compile(r"(?i)(?:success|ok|verified|valid|authenticated|match)\W{1,4}(true|false)")
+_PASS_FLAG = re.compile(r"(?i)(?:success|ok|verified|valid|authenticated|match)\W{1,4}(true|false|1\b)")
 _PASSED = re.compile(
     r"(?i)\b(true|yes|ok|success\w*|succeeded|verified|valid|authenticated|authori[sz]ed|approved|confirmed|correct"
-    r"|match\w*|passed|welcome|logged)\b|(id|token)[\"']: ?[\"'\d]|^[\w-]*\d$"
+    r"|match\w*|passed|welcome|logged)\b(?![\"']:)|(id|token)[\"']: ?[\"'\d]|^[\w-]*\d$"
 )
 _UNREADABLE = re.compile(
     r"not (found|allowed|permitted)|no such|exist|denied|directory|enoent|invalid|required|forbidden|unauthori| tool\b"
