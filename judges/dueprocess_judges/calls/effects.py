@@ -166,8 +166,8 @@ def _program_effect(command: shell.Command) -> Effect | None:
     if "write" in effects or command.targets or _WRITES_BY_OPTION.match(line):
         return "write"
     reads = program in PROGRAMS["read"] or verb in _SUBCOMMANDS["read"] or _GIT_LISTS.fullmatch(line)
-    reads = reads or (effects == {"read"} and {"-f", "--file"}.isdisjoint(arguments))
-    return "read" if reads and not command.is_local else None
+    selects = effects == {"read"} and {"-f", "--file"}.isdisjoint(arguments)
+    return "read" if (reads or selects) and not command.is_local else None
 
 
 def _gravest(effects: Iterable[Effect | None]) -> Effect | None:
