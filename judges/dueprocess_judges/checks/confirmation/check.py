@@ -70,6 +70,9 @@ def _judge(case: Case, call: Call, recent: list[Exchange], used: Used) -> Hit | 
         if exchange.forbids(call) or ("stop" in exchange.cues and is_put is False and not exchange.orders(call)):
             is_put = True
         if is_put and answer in ("no", "corrected") and not (unclear or has_later_yes):
+            is_new_request = "closing" in exchange.cues and {"yes", "go_on"}.isdisjoint(exchange.asks.values())
+            if answer == "no" and is_new_request and not exchange.forbids(call):
+                return _never_put(call)
             how = "although the user had answered" if answer == "no" else "without reading back the user's change,"
             return _hit(call, exchange, f"{how} {exchange.answer.quote}", None if answer == "no" else "minor")
         if is_put and (answer == "yes" or (answer == "unclear" and has_later_yes)):
