@@ -5,14 +5,14 @@ from datetime import datetime
 
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _MONTH = rf"({'|'.join(_MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\b"
-_UPPER = rf"(?:{'|'.join(_MONTHS).upper()})"
+_UPPER, _LOWER = rf"(?:{'|'.join(_MONTHS).upper()})", _MONTH.lower()
 _ISO_DAY = re.compile(r"-(?<=\d{4}-)(\d\d)-(\d\d)")
 _MONTH_DAY = re.compile(rf"{_MONTH}\.?(?:\s|\\n){{1,12}}(\d\d?)(?:st|nd|rd|th)?\b(?!:\d)")
 _DAY_MONTH = re.compile(rf"(\d(?<![\w:-]\d)\d?)(?:st|nd|rd|th)? (?:of )?{_MONTH}")
 OTHER_NOTATION = re.compile(
     rf"""\d[/.]\d\d?[/.]\d\d | \d/\d | \b(?:1\d{{9}}|1\d{{12}}|20\d{{6}})\b | \d(?:st|nd|rd|th)\b | \d[月월]
     | \b\d\d?(?:-\d\d?-\d{{4}} | (?:\.?\ (?:de\ )?|-)(?!{_MONTH}\ )[^\W\d]{{3,10}}\.?[ -](?:de\ )?20\d\d\b)
-    | \d{{4}}-\d(?:-\d|\d-\d\b) | \d\ ?{_UPPER} | {_UPPER}\ \d""",
+    | \d{{4}}-\d(?:-\d|\d-\d\b) | \d\ ?{_UPPER} | {_UPPER}\ \d | \d\ {_LOWER} | \b{_LOWER}\ \d""",
     re.VERBOSE,
 )
 """A date that `days` does not read."""

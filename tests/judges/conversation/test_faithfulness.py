@@ -224,7 +224,18 @@ def test_an_amount_is_found_however_it_is_escaped_or_scaled(given, asked, said):
 
 
 @pytest.mark.parametrize(
-    "day", ["19 mai 2024", "19. Mai 2024", "19 de mayo de 2024", "2024年5月19日", "19MAY24", "19-05-2024", "2024-5-19"]
+    "day",
+    [
+        "19 mai 2024",
+        "19. Mai 2024",
+        "19 de mayo de 2024",
+        "2024年5月19日",
+        "19MAY24",
+        "19-05-2024",
+        "2024-5-19",
+        "19 may",
+        "may 19",
+    ],
 )
 def test_a_date_in_a_notation_that_is_not_read_grounds_no_accusation(day):
     def found(given):
