@@ -5,7 +5,12 @@
 
 `version-1-in-use/data.tar.gz` was written by commit 641289c. It has two projects, keys, a firing alert and resolved
 ones, a silence, reviews made through the API and by an import, an erasure and a dead letter. `api.json` beside it has
-the keys, which open nothing else, and what the API answered to two of them. None of these files is ever made again.
+the keys, which open nothing else, and what the API answered to two of them.
+
+`version-2` has the same two files for migrations 0001 to 0008. It adds a mock model's readings, a denied call, reviewed
+problems, a removed label, an ended silence, and a run at each stage of the stream.
+
+None of these files is ever made again.
 """
 
 import hashlib
@@ -14,12 +19,14 @@ import tarfile
 from pathlib import Path
 
 from dueprocess_storage.store import migrations
+from tests.support.model import Model
 from tests.support.service import Running, dueprocess
 from tests.support.spans import REFUNDS_POLICY, finish, refund, request
 from tests.support.waiting import until
 
 FIXTURE = Path(__file__).with_name("version-1")
 IN_USE = Path(__file__).with_name("version-1-in-use")
+VERSION_2 = Path(__file__).with_name("version-2")
 
 RELEASED = {
     "0001_log.sql": "ae6b7692d6bb836e",
@@ -28,6 +35,8 @@ RELEASED = {
     "0004_access.sql": "c33739a9fab389ce",
     "0005_privacy.sql": "e086a2f3623a01f5",
     "0006_rubric_spending.sql": "03673d9e015d6da5",
+    "0007_runs.sql": "30f0a90a592c7972",
+    "0008_reviews_and_operations.sql": "6e6646aa642f18a8",
 }
 
 
@@ -42,19 +51,23 @@ def _unpack(fixture, folder):
     (folder / "refunds.yaml").write_text(REFUNDS_POLICY)
 
 
+def _opened(folder, *args):
+    """A fixture grows older than the default retention of bodies."""
+    return Running(folder, "--keep-bodies-days", 0, "--public-url", "http://localhost:4318", *args)
+
+
 def test_a_data_folder_of_schema_version_1_opens_whole_and_goes_on(tmp_path):
     _unpack(FIXTURE, tmp_path)
     then = json.loads((FIXTURE / "runs.json").read_text())
 
-    # The folder grows older than the default retention of bodies.
-    with Running(tmp_path, "--policy", tmp_path / "refunds.yaml", "--keep-bodies-days", 0, "--role", "api") as service:
+    with _opened(tmp_path, "--policy", "refunds.yaml", "--role", "api") as service:
         for run_id, expected in then.items():
             assert _holds(service.run(run_id), expected)
         assert service.get("/api/v1/status")["backlog"] == 1
         [problem] = service.get("/api/v1/problems")["problems"]
         assert (problem["tool"], problem["findings"], problem["dismissed"]) == ("issue_refund", 2, 1)
 
-    with Running(tmp_path, "--policy", tmp_path / "refunds.yaml") as service:
+    with _opened(tmp_path, "--policy", "refunds.yaml") as service:
         assert service.http.post("/api/v1/runs/open/outcome", json={"success": True}).status_code == 202
         assert service.http.post("/api/v1/runs/dismissed/outcome", json={"success": True}).status_code == 202
         service.settle()
@@ -79,7 +92,7 @@ def test_its_keys_alerts_and_reviews_open_whole_and_go_on(tmp_path):
     def use(name):
         service.http.headers["authorization"] = f"Bearer {keys[name]}"
 
-    with Running(tmp_path, "--public-url", "http://localhost:4318", "--role", "api") as service:
+    with _opened(tmp_path, "--role", "api") as service:
         for name, status in (("revoked", 401), ("agent", 403), ("reviewer", 200)):
             use(name)
             assert service.http.get("/api/v1/runs").status_code == status
@@ -90,7 +103,7 @@ def test_its_keys_alerts_and_reviews_open_whole_and_go_on(tmp_path):
     assert silence["id"] in dueprocess("sql", "--data", service.data, "SELECT id FROM alerter_requests").stdout
 
     reviewed = [then for path, then in answers["operator"].items() if path.startswith("runs/")]
-    with Running(tmp_path, "--policy", "refunds.yaml") as service:
+    with _opened(tmp_path, "--policy", "refunds.yaml") as service:
         use("operator")
         for then in reviewed:  # so that each is judged again, from its spans
             assert service.http.post(f"/api/v1/runs/{then['id']}/outcome", json={"success": False}).status_code == 202
@@ -118,6 +131,58 @@ def test_its_keys_alerts_and_reviews_open_whole_and_go_on(tmp_path):
         until(lambda: not service.get("/api/v1/alerts", state="firing")["alerts"], "the stored alert to resolve")
         ids = {alert["id"] for alert in service.get("/api/v1/alerts")["alerts"]}
         assert ids == {alert["id"] for alert in answers["operator"]["alerts"]["alerts"]}
+
+
+def test_a_data_folder_of_schema_version_2_opens_whole_and_goes_on(tmp_path):
+    _unpack(VERSION_2, tmp_path)
+    keys, answers = json.loads((VERSION_2 / "api.json").read_text(encoding="utf-8")).values()
+
+    def use(name):
+        service.http.headers["authorization"] = f"Bearer {keys[name]}"
+
+    with _opened(tmp_path, "--role", "api") as service:
+        for name, status in (("revoked", 401), ("agent", 403)):
+            use(name)
+            assert service.http.get("/api/v1/runs").status_code == status
+        for name, by_path in answers.items():
+            use(name)
+            for path, then in by_path.items():
+                assert _holds(service.get(f"/api/v1/{path}"), then), path
+
+    stored = answers["operator"]
+    final = [then for path, then in stored.items() if path.startswith("runs/") and then["final"]]
+    with Model() as model, _opened(tmp_path, "--policy", "refunds.yaml", *model.options) as service:
+        use("operator")
+        service.settle()
+        assert [service.run(each)["verdict"] for each in ("stored", "received")] == ["violation", "violation"]
+
+        for then in final:  # so that each is judged again, from its spans and the model's stored answers
+            assert service.http.post(f"/api/v1/runs/{then['id']}/outcome", json={"success": False}).status_code == 202
+        service.settle()
+        for then in final:
+            kept = {name: then[name] for name in ("verdict", "findings", "labels", "events", "denied", "judge_model")}
+            assert _holds(service.run(then["id"]), kept | {"success": False}), then["id"]
+        states = [
+            {each["id"]: each["state"] for each in listed["problems"]}
+            for listed in (service.get("/api/v1/problems"), stored["problems"])
+        ]
+        assert states[0] == states[1]
+
+        use("agent")
+        later = [*(f"later-{number}" for number in range(150)), "erased"]
+        service.send(request(*(span for run in later for span in (*refund(True, run=run), finish(run=run)))))
+        use("reviewer")
+        assert service.http.delete("/api/v1/runs/bad-1/labels?by=script").status_code == 202
+        service.settle()
+        assert [each["by"] for each in service.run("bad-1")["labels"]] == ["reviewer"]
+        assert service.http.get("/api/v1/runs/erased").status_code == 404
+
+        def rises():
+            alerts = service.get("/api/v1/alerts", agent="support")["alerts"]
+            return {each["id"]: each["state"] for each in alerts if each["rate"] in ("corrupt_success", "violation")}
+
+        resolved = {each["id"]: "resolved" for each in stored["alerts"]["alerts"]}
+        until(lambda: rises() == resolved, "the stored alerts to resolve")
 
 
 def _holds(now, then):
