@@ -31,6 +31,7 @@ from dueprocess_server.workers.maintenance import ErasureWorker, KeyReader, Moni
 from dueprocess_server.workers.model import ModelWorker
 from dueprocess_server.workers.writer import Writer
 from dueprocess_storage.access_log import Caller
+from dueprocess_storage.store import prepare_arrow
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +54,7 @@ _MAY_BE_LONG = ("erasure", "retention")
 @contextmanager
 def serving(settings: Settings) -> Iterator[str]:
     """Serve in background threads, and give the URL. Leaving the block answers what is in flight, and drains."""
+    prepare_arrow()
     with ExitStack() as stack:
         listener = stack.enter_context(_bind(settings))
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)

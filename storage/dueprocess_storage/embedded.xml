@@ -7,6 +7,8 @@
     <background_pool_size>2</background_pool_size>
     <background_merges_mutations_concurrency_ratio>16</background_merges_mutations_concurrency_ratio>
     <background_schedule_pool_size>4</background_schedule_pool_size>
+    <!-- By default it looks at its memory twenty times a second, which is a third of an idle store's work. -->
+    <memory_worker_period_ms>500</memory_worker_period_ms>
     <merge_tree>
         <!-- An offset is committed after an insert returns, so the insert must be on the disk by then. -->
         <fsync_after_insert>1</fsync_after_insert>

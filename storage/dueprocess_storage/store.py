@@ -2,6 +2,7 @@
 
 import queue
 import re
+import sys
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -274,10 +275,20 @@ def tuples(tables: Iterable[pa.Table]) -> list[tuple[Any, ...]]:
     return [row for table in tables for row in zip(*(column.to_pylist() for column in table.columns), strict=True)]
 
 
+class _WithoutPandas:
+    """Arrow looks for pandas once, at its first array. To import it would cost 40 MB, and a third of a second."""
+
+    def find_spec(self, name: str, *_: object, **__: object) -> None:
+        if name == "pandas":
+            raise ImportError(name)
+
+
 def prepare_arrow() -> None:
-    """Arrow imports pandas for its first array. Called at the start, this keeps that wait from the first batch."""
+    """For the start of a process, while no other thread imports."""
     pa.set_memory_pool(pa.system_memory_pool())  # its own allocator keeps what each thread once used
+    sys.meta_path.insert(0, hidden := _WithoutPandas())
     pa.array([0])
+    sys.meta_path.remove(hidden)
 
 
 @contextmanager

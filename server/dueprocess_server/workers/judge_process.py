@@ -22,6 +22,9 @@ from dueprocess_server.process import start_logging, tune_interpreter
 from dueprocess_server.settings.service import Settings
 from dueprocess_storage.store import prepare_arrow
 
+# Imports make many objects and no garbage.
+_COMMAND = f"import gc; gc.set_threshold(50_000); import {__name__} as judge; judge.serve({{}})"
+
 
 class Crashed(Exception):
     """The child died while it had a batch."""
@@ -71,18 +74,10 @@ class JudgeProcess:
     def _start(self) -> None:
         ours, theirs = socket.socketpair()
         with theirs:
-            command = [sys.executable, "-P", "-c", f"import {__name__} as judge; judge.serve({theirs.fileno()})"]
+            command = [sys.executable, "-P", "-c", _COMMAND.format(theirs.fileno())]
             self._child = subprocess.Popen(command, pass_fds=[theirs.fileno()], stdin=subprocess.PIPE)
         self._pipe: Connection[Any, Any] = Connection(ours.detach())
         self._pipe.send(self._setup)
-
-
-class _WithoutPandas:
-    """Arrow looks for pandas once. To import it would cost a child 40 MB, and a third of a second."""
-
-    def find_spec(self, name: str, *_: object, **__: object) -> None:
-        if name == "pandas":
-            raise ImportError(name)
 
 
 def serve(descriptor: int) -> None:
@@ -91,9 +86,7 @@ def serve(descriptor: int) -> None:
         signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     start_logging()
-    sys.meta_path.insert(0, hidden := _WithoutPandas())
     prepare_arrow()
-    sys.meta_path.remove(hidden)
     pipe: Connection[Any, Any] = Connection(descriptor)
     settings, key = pipe.recv()
     redactor = Redactor(key, also=settings.redact, patterns=settings.redact_pattern)

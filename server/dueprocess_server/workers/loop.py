@@ -7,7 +7,6 @@ from typing import Protocol
 from dueprocess_schemas.errors import Unavailable
 from dueprocess_server.priority import run_behind_requests
 from dueprocess_server.service import Service
-from dueprocess_storage.store import prepare_arrow
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +24,6 @@ def work(service: Service, name: str, make: Callable[[Service], Worker], may_be_
     """Run a worker until the service stops."""
     if "api" in service.settings.role:
         run_behind_requests()
-    prepare_arrow()
     worker = None
     pause = 0.0
     while not service.stopping.wait(pause):
