@@ -13,6 +13,7 @@ from tests.support.spans import REFUNDS_POLICY, finish, message, refund, request
 from tests.support.waiting import until
 
 CHAT = "/v1/chat/completions"
+DAY = 86_400
 POLICY = f"""{REFUNDS_POLICY}
 rubrics:
   - id: rude
@@ -159,6 +160,7 @@ def test_an_outage_delays_runs_and_fails_none(service, model, run_id):
 
 
 def test_a_model_alone_decides_and_a_limit_on_calls_draws_a_sample_and_outlives_a_kill(tmp_path):
+    first_day = time.time() // DAY
     with (
         Model(finds("away, you fool", "rubric/intent-adherence")) as model,
         Running(tmp_path, *model.options, "--rubric-max-calls", 40) as service,
@@ -171,10 +173,14 @@ def test_a_model_alone_decides_and_a_limit_on_calls_draws_a_sample_and_outlives_
             service.start()
         runs = service.runs()
     read = [run for run in runs if run["judge_model"]]
-    assert 0 < len(read) == len(model.asked) <= 40
+    assert 0 < len(read) == len(model.asked) <= 40 * (1 + time.time() // DAY - first_day)
     assert {run["verdict"] for run in read} == {"violation"}
     assert {run["verdict"] for run in runs if not run["judge_model"]} == {"clean"}
-    assert all(0 < run["judge_probability"] < 1 for run in read)
+    chances = [run["judge_probability"] for run in read]
+    # In a day's last minutes so few more runs are expected that what is left of the limit may cover them all.
+    near_midnight = (time.time() + 1800) // DAY > first_day
+    assert 0 < min(chances) < 1
+    assert max(chances) < 1 or near_midnight
     assert all(run["judge_probability"] is not None for run in runs)
 
 
