@@ -2,15 +2,16 @@ import fcntl
 import gc
 import os
 import subprocess
+import sys
 import uuid
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import certifi
 import pytest
 
 from dueprocess_storage.store import Store
-from tests.support import needs
+from tests.support import fork_server, needs
 from tests.support.clickhouse import ClickHouse
 from tests.support.kafka import shared_broker
 
@@ -31,6 +32,16 @@ _ORDER = [
     "tests/dashboards/",
     "",
 ]
+
+
+def pytest_configure():
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # else NumPy's threads spin at the start of each process
+
+
+def pytest_xdist_setupnodes():
+    """Before the workers start, so that they share it."""
+    if sys.platform == "linux":
+        fork_server.start()
 
 
 @pytest.hookimpl(wrapper=True)
@@ -91,16 +102,26 @@ def new_store(_engine):
     return new_store
 
 
+@pytest.fixture(scope="session")
+def empty_store(new_store):
+    """For `with`: a store with the current schema. It is then dropped, since even idle tables take CPU time."""
+
+    @contextmanager
+    def empty_store():
+        with closing(new_store()) as store:
+            if store.local:
+                _copy_template(store)
+            store.migrate()
+            yield store
+            store.command(f"DROP DATABASE {store.database} SYNC")
+
+    return empty_store
+
+
 @pytest.fixture
-def store(new_store):
-    """An empty store with the current schema."""
-    store = new_store()
-    if store.local:
-        _copy_template(store)
-    store.migrate()
-    yield store
-    store.command(f"DROP DATABASE {store.database} SYNC")
-    store.close()
+def store(empty_store):
+    with empty_store() as store:
+        yield store
 
 
 def _copy_template(store):
@@ -130,9 +151,12 @@ def kafka(tmp_path_factory):
         yield broker
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def clickhouse(tmp_path_factory):
-    """The URL of a ClickHouse that several processes can share. Each test adds a database of its own to it."""
+    """The URL of a ClickHouse that several processes can share. Each test adds a database of its own to it.
+
+    Idle tables cost more in a minute or two than a new server does.
+    """
     if url := os.environ.get("DUEPROCESS_TEST_CLICKHOUSE"):
         yield url.rstrip("/")
     else:

@@ -5,12 +5,9 @@ from tests.support.listener import Listener
 
 
 @pytest.fixture(scope="package")
-def one_store(new_store):
-    store = new_store()
-    store.migrate()
-    yield store
-    store.command(f"DROP DATABASE {store.database} SYNC")
-    store.close()
+def one_store(empty_store):
+    with empty_store() as store:
+        yield store
 
 
 @pytest.fixture

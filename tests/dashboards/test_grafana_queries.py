@@ -81,9 +81,13 @@ def recent(agent, count, **fields):
 
 
 @pytest.fixture(scope="module")
-def filled(new_store):
-    store = new_store()
-    store.migrate()
+def store(empty_store):
+    with empty_store() as store:
+        yield store
+
+
+@pytest.fixture(scope="module")
+def filled(store):
     draw = random.Random(6)
     runs = [random_run(number, draw) for number in range(400)]
     # An earlier judgement of each run, under another key, must not be counted.
@@ -135,9 +139,7 @@ def filled(new_store):
     def api(by=(), bucket=None, checks=False, **which):
         return rates(store, PROJECT, RunFilter(since=SINCE, until=UNTIL, **which), by=by, bucket=bucket, checks=checks)
 
-    yield SimpleNamespace(store=store, runs=runs, sql=sql, api=api, ask=lambda *a, **k: store.query(sql(*a, **k)))
-    store.command(f"DROP DATABASE {store.database} SYNC")
-    store.close()
+    return SimpleNamespace(store=store, runs=runs, sql=sql, api=api, ask=lambda *a, **k: store.query(sql(*a, **k)))
 
 
 def words(rate):

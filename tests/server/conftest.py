@@ -20,6 +20,7 @@ def backend(request):
         return []
     name = f"test_{uuid.uuid4().hex}"
     stream = ["--kafka", request.getfixturevalue("kafka").address, "--kafka-prefix", name]
+    stream += ["--kafka-partitions", 2]  # each one adds to every fetch; other tests keep the default
     return [*stream, "--clickhouse", f"{request.getfixturevalue('clickhouse')}/{name}"]
 
 

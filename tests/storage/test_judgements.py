@@ -1,5 +1,6 @@
 import time
 import uuid
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -17,14 +18,14 @@ FINDING = Finding(id="f1", check="shop/rule", kind="forbidden_action", severity=
 
 
 @pytest.fixture(scope="module", params=["embedded", "server"])
-def store(request, new_store):
+def store(request, empty_store):
     if request.param == "server":
-        store = Store.remote(f"{request.getfixturevalue('clickhouse')}/test_{uuid.uuid4().hex}")
+        opened = closing(Store.remote(f"{request.getfixturevalue('clickhouse')}/test_{uuid.uuid4().hex}"))
     else:
-        store = new_store()
-    store.migrate()
-    yield store
-    store.close()
+        opened = empty_store()
+    with opened as store:
+        store.migrate()
+        yield store
 
 
 @pytest.fixture

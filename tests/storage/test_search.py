@@ -18,20 +18,18 @@ def found(store, search):
 
 
 @pytest.fixture(scope="module")
-def filled(new_store):
-    store = new_store()
-    store.migrate()
-    write_runs(store, "default", [Run(id="Conv-42", task="Baggage", user="Ana@Example", findings=[finding(REASON)])])
-    yield store
-    store.close()
+def filled(empty_store):
+    run = Run(id="Conv-42", task="Baggage", user="Ana@Example", findings=[finding(REASON)])
+    with empty_store() as store:
+        write_runs(store, "default", [run])
+        yield store
 
 
 @pytest.mark.parametrize("text", ["Conv-42", "Baggage", "Ana@Example", REASON])
 def test_any_piece_of_a_searched_text_finds_the_run_in_any_case(filled, text):
-    for start in range(0, len(text), 3):
-        for length in (1, 4, 9):
-            piece = text[start : start + length]
-            assert found(filled, piece.lower()) == found(filled, piece.upper()) == ["Conv-42"]
+    pieces = [text[start : start + length] for start in range(0, len(text), 3) for length in (1, 4, 9)]
+    for search in sorted({*map(str.lower, pieces), *map(str.upper, pieces)}):
+        assert found(filled, search) == ["Conv-42"], search
 
 
 @pytest.mark.parametrize("search", ["42baggage", "refunded%of", "bagg_ge", "zeppelin"])
@@ -40,17 +38,15 @@ def test_a_search_has_no_wildcards_and_spans_no_two_fields(filled, search):
 
 
 @pytest.fixture(scope="module")
-def several(new_store):
-    store = new_store()
-    store.migrate()
+def several(empty_store):
     runs = [
         Run(id="a", task="31", user="Ana", findings=[finding("The user asked twice for a refund.")]),
         Run(id="b", task="131", findings=[finding("A refund was made."), finding("It was asked for by nobody.")]),
         Run(id="c-31", task="7", user="Bo"),
     ]
-    write_runs(store, "default", runs)
-    yield store
-    store.close()
+    with empty_store() as store:
+        write_runs(store, "default", runs)
+        yield store
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,8 @@ _FEATURES_OFF = [
     *("MediaRouter", "OptimizationHints", "NetworkTimeServiceQuerying", "AimEnabled", "PreconnectToSearch"),
     *("LensOverlay", "HttpsUpgrades", "HttpsFirstBalancedModeAutoEnable", "PaintHolding", "PreloadTopChromeWebUI"),
     *("AvoidUnnecessaryBeforeUnloadCheckSync", "AvoidCorsURLLoaderRestartOnRedirect", "DestroyProfileOnBrowserClose"),
-    "ThirdPartyStoragePartitioning",
+    *("ThirdPartyStoragePartitioning", "RenderDocument"),
+    "SpareRendererForSitePerProcess",  # a process that each context starts, and never uses
 ]
 _PATIENCE_MS = 60_000
 

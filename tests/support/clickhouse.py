@@ -16,8 +16,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
-from tests.support import needs
 from tests.support.waiting import free_port, listening, until
+
+_ROOT = Path(__file__).parents[2]
 
 
 class ClickHouse:
@@ -36,7 +37,7 @@ class ClickHouse:
         ]
 
     def start(self):
-        self.process = subprocess.Popen([sys.executable, "-m", __name__, *map(str, self._args)], cwd=needs.ROOT)
+        self.process = subprocess.Popen([sys.executable, "-m", __name__, *map(str, self._args)], cwd=_ROOT)
         until(lambda: listening(self.port), "ClickHouse to listen")
 
     def kill(self):

@@ -1,16 +1,17 @@
-"""Starts `dueprocess` by forking a process that has already imported it, which is most of a start-up's work.
+"""Starts `dueprocess` by forking a process that has imported it and filled its caches, which is most of a start-up.
 
 The command has a process of its own, and ends as any Python program does. `multiprocessing`'s fork server would skip
 the interpreter's shutdown, where a service can still hang or crash.
 """
 
 import atexit
-import functools
 import gc
 import importlib
 import json
 import os
+import select
 import selectors
+import shutil
 import signal
 import socket
 import struct
@@ -21,10 +22,13 @@ from contextlib import AbstractContextManager, suppress
 from multiprocessing import Pipe
 from pathlib import Path
 
+# All that a command may import later, but for chDB, which starts threads.
 _PRELOADED = [
-    *("dueprocess_server.cli", "dueprocess_server.commands.serve", "dueprocess_server.serve"),
-    *("dueprocess_storage.kafka_stream", "pandas", "scipy.special", "uvicorn.protocols.http.auto"),
+    *("dueprocess_server.serve", "dueprocess_server.demo.runner", "dueprocess_storage.kafka_stream"),
+    *("dueprocess_judges.llm.client", "openai.resources.chat", "scipy.stats", "pyarrow.parquet"),
+    *("uvicorn.protocols.http.auto", "uvicorn.loops.auto", "uvicorn.lifespan.off", "anyio._backends._asyncio"),
 ]
+_ADDRESS = "TESTS_FORK_SERVER"
 _NUMBER = struct.Struct("i")
 
 
@@ -34,8 +38,9 @@ class Forked:
     def __init__(self, args, *, env, cwd, stdin, stdout, stderr):
         self.args, self.returncode = args, None
         self._socket, theirs = socket.socketpair()
-        with theirs:
-            socket.send_fds(_server(), [b"."], [file.fileno() for file in (theirs, stdin, stdout, stderr)])
+        with theirs, socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as requests:
+            requests.connect(start())
+            socket.send_fds(requests, [b"."], [file.fileno() for file in (theirs, stdin, stdout, stderr)])
         self._socket.sendall(json.dumps([args, env, str(Path(cwd or ".").resolve())]).encode())
         self._socket.shutdown(socket.SHUT_WR)
         self.pid = self._receive()
@@ -67,31 +72,35 @@ class Forked:
 
     def _receive(self):
         data = self._socket.recv(_NUMBER.size, socket.MSG_WAITALL)
-        assert data, "the fork server failed; see the standard error of the first test that used it"
+        assert data, "the fork server failed; see its standard error"
         return _NUMBER.unpack(data)[0]
 
 
-@functools.cache
-def _server():
-    """The socket of this process's fork server, which ends when that closes."""
-    ours, theirs = socket.socketpair()
-    with theirs:
-        server = subprocess.Popen([sys.executable, "-P", __file__], stdin=theirs)
-    atexit.register(server.wait)
-    atexit.register(ours.close)
-    return ours
+def start():
+    """Gives the server's address. It ends with the process that started it, whose children share it."""
+    if _ADDRESS not in os.environ:
+        folder = tempfile.mkdtemp()
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as requests:
+            requests.bind(f"{folder}/forks")
+            command = [sys.executable, "-P", __file__, str(requests.fileno())]
+            server = subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[requests.fileno()])
+            os.environ[_ADDRESS] = requests.getsockname()
+        atexit.register(shutil.rmtree, folder)
+        atexit.register(server.communicate)
+        atexit.register(server.kill)
+    return os.environ[_ADDRESS]
 
 
 def _serve():
     """Returns only in a new process that is to run a command, with the command's arguments."""
     gc.disable()
-    for name in _PRELOADED:
-        importlib.import_module(name)
+    _warm_up()
     gc.freeze()  # a collection would copy every shared page
     gc.set_threshold(50_000)
     gc.enable()
-    with socket.socket(fileno=os.dup(0)) as requests:
-        while descriptors := socket.recv_fds(requests, 1, 4)[1]:
+    with socket.socket(fileno=int(sys.argv[1])) as requests:
+        while sys.stdin not in select.select([requests, sys.stdin], [], [])[0]:
+            descriptors = socket.recv_fds(requests, 1, 4)[1]
             if not os.fork():
                 return _start(*descriptors)
             for descriptor in descriptors:
@@ -100,6 +109,27 @@ def _serve():
                 while os.waitpid(-1, os.WNOHANG)[0]:
                     pass
     os._exit(0)
+
+
+def _warm_up():
+    """Do once what each process would do at its first run, policy or page."""
+    from dueprocess_dashboards.console.rendering import TEMPLATES
+    from dueprocess_judges.judge import Judge
+    from dueprocess_judges.policy.loading import compile_policies
+    from dueprocess_judges.text.wordlists import Cues
+    from dueprocess_schemas import Event, Run
+    from dueprocess_server.cli import COMMANDS, cli
+
+    for name in _PRELOADED:
+        importlib.import_module(name)
+    for name in COMMANDS:
+        cli.get_command(None, name)
+    for name in TEMPLATES.list_templates():
+        TEMPLATES.get_template(name)
+    for cues in [each for each in gc.get_objects() if type(each) is Cues]:
+        cues.of("")
+    compile_policies({"p.yaml": "{name: p, include: airline}"})
+    Judge(compile_policies({})).judge(Run(id="r", events=[Event(kind="user", text="Guten Tag")], final=True))
 
 
 def _start(caller, *streams):

@@ -64,6 +64,7 @@ class Broker:
             "transaction.state.log.replication.factor": 1,
             "transaction.state.log.min.isr": 1,
             "transaction.state.log.num.partitions": 1,
+            "metadata.max.idle.interval.ms": 0,  # else an idle broker writes a record twice a second
             "group.initial.rebalance.delay.ms": 0,
             **(settings or {}),
         }

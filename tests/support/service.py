@@ -157,7 +157,11 @@ class Running:
             return response.status_code == 200 and response.json()["backlog"] == 0 and response.json()
 
         # The status counts runs and spans, which takes as long as judging a small batch.
-        return until(lambda: idle("/api/v1/backlog") and idle("/api/v1/status"), "the backlog to be 0", seconds)
+        def settled():
+            return idle("/api/v1/backlog") and idle("/api/v1/status")
+
+        pause = 0.3 if "--kafka" in self.args else 0.05  # there, each look is a dozen requests to the broker
+        return until(settled, "the backlog to be 0", seconds, first=pause)
 
     def run(self, run_id):
         return self.get(f"/api/v1/runs/{quote(run_id, safe='')}")

@@ -33,14 +33,14 @@ def listening(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-def until(condition, what="the condition", seconds=120, every=None):
+def until(condition, what="the condition", seconds=120, every=None, first=0.05):
     """The first true value that `condition()` returns.
 
-    Unless `every` is given, it asks less often as it waits: asking takes time from the work that is waited for.
+    Unless `every` is given, it pauses `first` seconds and then ever longer: asking takes time from the awaited work.
     """
     start = time.monotonic()
     while not (value := condition()):
         waited = time.monotonic() - start
         assert waited < seconds, f"waited {seconds} s for {what}"
-        time.sleep(min(0.05 + waited / 6, 1) if every is None else every)
+        time.sleep(min(first + waited / 6, 1) if every is None else every)
     return value

@@ -20,12 +20,9 @@ def service(tmp_path_factory):
 
 
 @pytest.fixture(scope="package")
-def routes(new_store):
-    store = new_store()
-    store.migrate()
-    yield all_routes(store)
-    store.command(f"DROP DATABASE {store.database} SYNC")
-    store.close()
+def routes(empty_store):
+    with empty_store() as store:
+        return all_routes(store)
 
 
 @pytest.fixture
