@@ -85,7 +85,7 @@ def due_erasures(store: Store) -> dict[str, dict[str, Stage]]:
 
 def ids_cut_before(store: Store) -> int:
     """Until this time, in Unix milliseconds, a long id was stored as its start alone, with no hash of the rest."""
-    sql = "SELECT toUnixTimestamp(min(applied_at)) AS second FROM migrations WHERE name LIKE '%_erasure.sql'"
+    sql = "SELECT toUnixTimestamp(min(applied_at)) AS second FROM migrations WHERE version = 8"
     return int(store.query(sql)[0]["second"]) * 1000
 
 
