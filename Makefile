@@ -7,7 +7,7 @@ demo: .venv/server.stamp
 	$(BIN)/dueprocess demo
 
 # Tests of the service mostly wait, so more workers than cores pay. Each may take 2 GB. tests/conftest.py sets the order.
-WORKERS ?= 5
+WORKERS ?= 4
 
 test: .venv/dev.stamp
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n $(WORKERS) --dist loadfile --no-loadscope-reorder $(ARGS)
