@@ -155,6 +155,15 @@ def test_what_was_typed_outlasts_a_lapsed_login(page, admin):
     expect(page.locator("#findings")).to_contain_text("Dismissed by admin: a manager allowed it")
 
 
+def test_a_form_is_not_lost_while_its_script_is_on_its_way(page):
+    page.route("**/review.js", lambda route: route.abort())
+    page.reload()
+    page.keyboard.type("da manager allowed it")
+    page.keyboard.press("Enter")
+    page.keyboard.type("!")
+    expect(page.get_by_role("dialog").locator("[name=reason]")).to_have_value("a manager allowed it!")
+
+
 def test_a_reader_on_a_phone_sees_who_they_are_and_is_told_why_a_key_does_nothing(page, service, project):
     page.set_viewport_size({"width": 360, "height": 740})
     log_in(page, service.member(project, "read", "Rea"), "/runs/r")

@@ -197,6 +197,7 @@ addEventListener("submit", (event) => {
 addEventListener("submit", async (event) => {
   const form = event.target;
   if (form.id === "logout") closed = true; // or a refresh could notice first, and cut the navigation short
+  if (form.dataset.review || form.dataset.problem) event.preventDefault(); // the script that sends it may still be loading
   if (!("post" in form.dataset)) return;
   event.preventDefault();
   const body = Object.fromEntries([...new FormData(form, event.submitter)].filter(([, value]) => value.trim()));
@@ -281,5 +282,5 @@ addEventListener("keydown", (event) => {
 if (sessionStorage.lapsed) toast(sessionStorage.lapsed, "warning");
 sessionStorage.removeItem("lapsed");
 fillNames();
-restoreDrafts(login);
+addEventListener("DOMContentLoaded", () => restoreDrafts(login)); // by then the page's own script can send them
 stayCurrent();
