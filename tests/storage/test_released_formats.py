@@ -56,6 +56,20 @@ def _opened(folder, *args):
     return Running(folder, "--keep-bodies-days", 0, "--public-url", "http://localhost:4318", *args)
 
 
+def _use(service, key):
+    service.http.headers["authorization"] = f"Bearer {key}"
+
+
+def _assert_same_answers(service, keys, answers):
+    for name, status in (("revoked", 401), ("agent", 403), ("reviewer", 200)):
+        _use(service, keys[name])
+        assert service.http.get("/api/v1/runs").status_code == status
+    for name, by_path in answers.items():
+        _use(service, keys[name])
+        for path, then in by_path.items():
+            assert _holds(service.get(f"/api/v1/{path}"), then), path
+
+
 def test_a_data_folder_of_schema_version_1_opens_whole_and_goes_on(tmp_path):
     _unpack(FIXTURE, tmp_path)
     then = json.loads((FIXTURE / "runs.json").read_text())
@@ -89,37 +103,28 @@ def test_its_keys_alerts_and_reviews_open_whole_and_go_on(tmp_path):
     keys, answers = json.loads((IN_USE / "api.json").read_text()).values()
     [silence] = answers["operator"]["alerts"].pop("silences")  # it has ended, so the API no longer lists it
 
-    def use(name):
-        service.http.headers["authorization"] = f"Bearer {keys[name]}"
-
     with _opened(tmp_path, "--role", "api") as service:
-        for name, status in (("revoked", 401), ("agent", 403), ("reviewer", 200)):
-            use(name)
-            assert service.http.get("/api/v1/runs").status_code == status
-        for name, by_path in answers.items():
-            use(name)
-            for path, then in by_path.items():
-                assert _holds(service.get(f"/api/v1/{path}"), then), path
+        _assert_same_answers(service, keys, answers)
     assert silence["id"] in dueprocess("sql", "--data", service.data, "SELECT id FROM alerter_requests").stdout
 
     reviewed = [then for path, then in answers["operator"].items() if path.startswith("runs/")]
     with _opened(tmp_path, "--policy", "refunds.yaml") as service:
-        use("operator")
+        _use(service, keys["operator"])
         for then in reviewed:  # so that each is judged again, from its spans
             assert service.http.post(f"/api/v1/runs/{then['id']}/outcome", json={"success": False}).status_code == 202
         good = [f"later-{number}" for number in range(150)]
-        use("agent")
+        _use(service, keys["agent"])
         service.send(
             request(*(span for run in [*good, "erased-0"] for span in (*refund(True, run=run), finish(run=run))))
         )
-        use("operator")
+        _use(service, keys["operator"])
         service.settle()
         for then in reviewed:
             kept = {name: then[name] for name in ("verdict", "findings", "labels", "events", "origin")}
             assert _holds(service.run(then["id"]), kept | {"success": False}), then["id"]
         assert service.http.get("/api/v1/runs/erased-0").status_code == 404
 
-        use("reviewer")
+        _use(service, keys["reviewer"])
         changed = service.http.post("/api/v1/runs/support-good-0/labels", json={"value": True})
         assert changed.json()["probability"] == 1
         assert service.http.delete("/api/v1/runs/support-bad-1/labels?by=script").status_code == 202
@@ -137,22 +142,13 @@ def test_a_data_folder_of_schema_version_2_opens_whole_and_goes_on(tmp_path):
     _unpack(VERSION_2, tmp_path)
     keys, answers = json.loads((VERSION_2 / "api.json").read_text(encoding="utf-8")).values()
 
-    def use(name):
-        service.http.headers["authorization"] = f"Bearer {keys[name]}"
-
     with _opened(tmp_path, "--role", "api") as service:
-        for name, status in (("revoked", 401), ("agent", 403)):
-            use(name)
-            assert service.http.get("/api/v1/runs").status_code == status
-        for name, by_path in answers.items():
-            use(name)
-            for path, then in by_path.items():
-                assert _holds(service.get(f"/api/v1/{path}"), then), path
+        _assert_same_answers(service, keys, answers)
 
     stored = answers["operator"]
     final = [then for path, then in stored.items() if path.startswith("runs/") and then["final"]]
     with Model() as model, _opened(tmp_path, "--policy", "refunds.yaml", *model.options) as service:
-        use("operator")
+        _use(service, keys["operator"])
         service.settle()
         assert [service.run(each)["verdict"] for each in ("stored", "received")] == ["violation", "violation"]
 
@@ -168,10 +164,10 @@ def test_a_data_folder_of_schema_version_2_opens_whole_and_goes_on(tmp_path):
         ]
         assert states[0] == states[1]
 
-        use("agent")
+        _use(service, keys["agent"])
         later = [*(f"later-{number}" for number in range(150)), "erased"]
         service.send(request(*(span for run in later for span in (*refund(True, run=run), finish(run=run)))))
-        use("reviewer")
+        _use(service, keys["reviewer"])
         assert service.http.delete("/api/v1/runs/bad-1/labels?by=script").status_code == 202
         service.settle()
         assert [each["by"] for each in service.run("bad-1")["labels"]] == ["reviewer"]
